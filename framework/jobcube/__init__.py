@@ -1,0 +1,1 @@
+"""Job templates and pipelines that run unchanged on a laptop and on a shared GPU cluster."""

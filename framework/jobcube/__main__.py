@@ -1,0 +1,3 @@
+from jobcube.cli import main
+
+main(prog_name="jobcube")

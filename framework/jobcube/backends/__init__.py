@@ -1,0 +1,22 @@
+"""Where steps run. Each backend is one package that exports the two functions used here."""
+
+from importlib import import_module
+from types import ModuleType
+
+from jobcube.backends.base import Backend, RunInfo
+from jobcube.config import Config
+
+
+def _package(config: Config) -> ModuleType:
+    return import_module(f"{__name__}.{config.backend}")
+
+
+def pin(config: Config) -> Config:
+    """Write out what the environment decides, such as the current context, so that a run stays put."""
+    pinned: Config = _package(config).pin(config)
+    return pinned
+
+
+def open_backend(config: Config, run: RunInfo) -> Backend:
+    backend: Backend = _package(config).open_backend(config, run)
+    return backend

@@ -1,0 +1,62 @@
+"""The command line. A command's module is imported only when it runs, which keeps start-up short."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from jobcube.cli.options import config_option
+from jobcube.errors import JobcubeError
+
+# name: (module, summary). The module has a click command of that name.
+COMMANDS = {
+    "run": ("start", "Run a pipeline."),
+    "validate": ("checks", "Report every mistake in a pipeline."),
+    "graph": ("checks", "Draw a pipeline's steps."),
+    "render": ("render", "Print the Kubernetes manifests of a pipeline."),
+    "runs": ("reports", "List runs."),
+    "status": ("reports", "Show a run's steps."),
+    "logs": ("reports", "Print or follow a run's logs."),
+    "cancel": ("control", "Stop a run."),
+    "resume": ("start", "Rerun what did not succeed."),
+    "download": ("control", "Copy files out of a run's workspace."),
+    "clean": ("control", "Delete finished runs and what they left."),
+    "template": ("template", "List, run, write and build templates."),
+    "import": ("importing", "Convert cube-studio templates and pipelines."),
+    "gpu": ("gpu", "Manage GPU types, and explain whether a pod fits."),
+    "queue": ("queue", "Show who holds and who waits."),
+    "doctor": ("doctor", "Check the cluster, Redis and storage."),
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = import_module(f"{__name__}.{COMMANDS[cmd_name][0]}")
+        commands = (value for value in vars(module).values() if isinstance(value, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except JobcubeError as error:
+            click.echo(str(error), err=True)
+            sys.exit(error.exit_code)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="jobcube")
+@config_option
+def main() -> None:
+    """Run job templates and pipelines on this machine or on Kubernetes."""

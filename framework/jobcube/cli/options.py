@@ -1,0 +1,62 @@
+"""Options and output that several commands share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from jobcube.config import Config
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        ctx.meta[f"jobcube.{option.name}"] = value
+
+
+def _pairs(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    for value in values:
+        if "=" not in value:
+            raise click.BadParameter(f"'{value}' is not NAME=VALUE")
+    return dict(value.split("=", 1) for value in values)
+
+
+config_option = click.option(
+    "--config",
+    type=click.Path(dir_okay=False),
+    expose_value=False,
+    callback=_remember,
+    help="A settings file, merged over all others.",
+)
+backend_option = click.option(
+    "--backend",
+    type=click.Choice(["local", "kubernetes"]),
+    expose_value=False,
+    callback=_remember,
+    help="Where steps run. Default: as configured, else local.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+params_option = click.option(
+    "-p", "--param", "params", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set a param."
+)
+
+
+def current_config() -> "Config":
+    """The settings, with this command line's `--config` and `--backend` applied."""
+    from jobcube.config import load_config
+
+    meta = click.get_current_context().meta
+    return load_config(meta.get("jobcube.config"), backend=meta.get("jobcube.backend"))
+
+
+def print_json(document: Any) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode(document)))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Plain columns that are never cut, so that they can be searched and copied."""
+    lines = [header, *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
