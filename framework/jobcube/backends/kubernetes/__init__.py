@@ -1,0 +1,1 @@
+"""Steps as Jobs on a Kubernetes cluster."""

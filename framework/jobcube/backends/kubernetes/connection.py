@@ -1,0 +1,140 @@
+"""HTTP to the API server: credentials that renew themselves, and retries through an outage."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+
+from jobcube.backends.kubernetes import credentials
+from jobcube.backends.kubernetes.api import ApiError, Unreachable
+from jobcube.errors import InvalidInput, needs_extra
+
+if TYPE_CHECKING:
+    import aiohttp
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 5.0
+REPLY_SECONDS = 35.0  # An admission webhook may take 30.
+FIRST_CONTACT_SECONDS = 3.0  # A cluster that has never answered is more likely misconfigured than restarting.
+CREDENTIAL_SECONDS = 600.0
+
+
+class Connection:
+    def __init__(self, context: str | None) -> None:
+        self.outage: str | None = None  # Why requests are failing just now.
+        self.on_outage: Callable[[], None] = lambda: None  # Called whenever `outage` changes.
+        self._context = context
+        self._credentials: credentials.Credentials | None = None
+        self._renew_at = 0.0
+        self._renewing = asyncio.Lock()
+        self._session: aiohttp.ClientSession | None = None
+        self._answered = False
+
+    async def retrying(self, action: Callable[[], Awaitable[T]], patience: float) -> T:
+        """Repeat `action` while it fails in a way that may pass, for up to `patience` seconds."""
+        with needs_extra("kubernetes"):
+            import aiohttp
+
+        if not self._answered and patience != float("inf"):
+            patience = min(patience, FIRST_CONTACT_SECONDS)
+        deadline, delay = time.monotonic() + patience, 0.1
+        while True:
+            try:
+                return await action()
+            except ApiError as error:
+                if error.status not in (401, 408, 429) and error.status < 500:
+                    raise
+                if "denied the request" in str(error):  # A webhook may give its verdict any status.
+                    raise
+                cause = f"answers {error.status}: {error}"
+                delay = max(delay, error.retry_after)
+            except (aiohttp.ClientError, OSError) as error:
+                cause = f"does not answer: {str(error) or type(error).__name__}"
+            except InvalidInput as error:
+                if self._credentials is None:
+                    raise
+                cause = f"needs new credentials: {error}"
+            assert self._credentials
+            reason = f"the API server at {self._credentials.server} {cause}"
+            if time.monotonic() + delay > deadline:
+                raise Unreachable(reason)
+            self._report(reason)
+            await asyncio.sleep(delay * random.uniform(1, 1.3))
+            delay = min(delay * 2, 4)
+
+    async def open(
+        self, method: str, path: str, query: dict[str, str], *, silence: float | None = None, **options: Any
+    ) -> "aiohttp.ClientResponse":
+        """One try. The reply may be silent for `silence` seconds at a time, and the caller releases it."""
+        import aiohttp
+
+        session, url, common = await self._prepare(path)
+        common["headers"] |= options.pop("headers", {})
+        timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence or REPLY_SECONDS)
+        response = await session.request(method, url, params=query, timeout=timeout, **common, **options)
+        if response.status < 500 and response.status not in (401, 429):
+            self._answered = True
+            self._report(None)
+        if response.status < 300:
+            return response
+        if response.status == 401:
+            self._renew_at = 0
+        async with response:
+            raise _refusal(response, await response.read())
+
+    async def socket(self, path: str, query: list[tuple[str, str]]) -> "aiohttp.ClientWebSocketResponse":
+        """The channels of a command that runs in a container."""
+        import aiohttp
+
+        session, url, common = await self._prepare(path)
+        try:
+            return await session.ws_connect(
+                url, params=query, protocols=["v4.channel.k8s.io"], heartbeat=30, **common
+            )
+        except aiohttp.WSServerHandshakeError as error:
+            if error.status == 401:
+                self._renew_at = 0
+            raise ApiError(error.status, f"the cluster answers {error.status} to {path}") from error
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+    async def _prepare(self, path: str) -> tuple["aiohttp.ClientSession", str, dict[str, Any]]:
+        import aiohttp
+
+        async with self._renewing:
+            if self._credentials is None or time.monotonic() >= self._renew_at:
+                self._credentials = await asyncio.to_thread(credentials.load, self._context)
+                self._renew_at = time.monotonic() + CREDENTIAL_SECONDS
+        # Every followed log holds a connection, so a limit on them would starve the other requests.
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), headers={"User-Agent": "jobcube"}
+        )
+        found = self._credentials
+        common = {"headers": dict(found.headers), "ssl": found.tls, "proxy": found.proxy}
+        return self._session, found.server + path, common | {"server_hostname": found.server_name}
+
+    def _report(self, outage: str | None) -> None:
+        if outage != self.outage:
+            self.outage = outage
+            self.on_outage()
+
+
+class _Status(msgspec.Struct):
+    message: str
+    reason: str = ""
+
+
+def _refusal(response: "aiohttp.ClientResponse", body: bytes) -> ApiError:
+    try:
+        status = msgspec.json.decode(body, type=_Status)
+    except msgspec.DecodeError:  # From a proxy or load balancer on the way.
+        status = _Status(body[:200].decode(errors="replace").strip() or response.reason or "")
+    wait = response.headers.get("Retry-After", "")
+    return ApiError(response.status, status.message, status.reason, int(wait) if wait.isdigit() else 0)
