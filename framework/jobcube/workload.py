@@ -17,6 +17,7 @@ class SecretRef(Struct, frozen=True):
 
     name: str
     key: str
+    optional: bool = False  # If it is absent, the variable is left unset.
 
 
 class Volume(Struct, frozen=True):

@@ -1,0 +1,218 @@
+# Runs one replica of one attempt, on any backend:  sh wrapper.sh COMMAND [ARGUMENT]...
+# Start it as the leader of a process group (a container's first process is one).
+#
+# Settings are variables named JOBCUBE_WRAP_*, which the command does not inherit:
+#   STATUS    File to which the record is appended. The only required setting.
+#   LOG       File to which the command's stdout and stderr are appended.
+#   ECHO      If set, the log goes to stdout too.
+#   PIPE      A free path for a FIFO. Without it, descriptors 4 and 5 must be the two ends of a pipe.
+#   WORKDIR   Where the command starts.
+#   ASIDE     An old $JOBCUBE_STEP_DIR is moved into this new folder, once for all replicas.
+#   TIMEOUT   Seconds until the command is stopped.
+#   GRACE     Seconds from TERM to KILL (10).
+#   SECRETS   Names of the variables whose values are masked, separated by spaces.
+#   MARK      Name of a variable to export, by which the command's processes are found wherever they go.
+#   PROLOGUE  Shell text run first, in this shell. It may export variables and change the other settings.
+#   EPILOGUE  Shell text run last, with the log complete. It sees $jc_record and $jc_exit.
+#
+# The record is words of the form key=value:
+#   pid=N                          on starting
+#   setup=failed                   if the command's folders could not be made or entered
+#   log=failed                     if the log could not be written
+#   ending=exit|timeout|term code=N   last
+# The exit status is the command's, or 124 after a timeout, 143 after TERM and 125 for a failure here.
+#
+# Nothing else inherits stdin, so a lock held on it lasts exactly as long as this process.
+
+jc_ending= jc_stage=running jc_timer=
+trap 'jc_ending=term' TERM INT HUP
+eval "${JOBCUBE_WRAP_PROLOGUE-}"
+
+jc_status=$JOBCUBE_WRAP_STATUS jc_log=${JOBCUBE_WRAP_LOG:-/dev/null} jc_echo=${JOBCUBE_WRAP_ECHO-}
+jc_pipe=${JOBCUBE_WRAP_PIPE-} jc_workdir=${JOBCUBE_WRAP_WORKDIR:-.} jc_aside=${JOBCUBE_WRAP_ASIDE-}
+jc_timeout=${JOBCUBE_WRAP_TIMEOUT-} jc_grace=${JOBCUBE_WRAP_GRACE:-10} jc_secrets=${JOBCUBE_WRAP_SECRETS-}
+jc_mark=${JOBCUBE_WRAP_MARK:-JOBCUBE_MARK_$$}=1 jc_epilogue=${JOBCUBE_WRAP_EPILOGUE-}
+unset JOBCUBE_WRAP_STATUS JOBCUBE_WRAP_LOG JOBCUBE_WRAP_ECHO JOBCUBE_WRAP_PIPE JOBCUBE_WRAP_WORKDIR \
+    JOBCUBE_WRAP_ASIDE JOBCUBE_WRAP_TIMEOUT JOBCUBE_WRAP_GRACE JOBCUBE_WRAP_SECRETS JOBCUBE_WRAP_MARK \
+    JOBCUBE_WRAP_PROLOGUE JOBCUBE_WRAP_EPILOGUE
+jc_path=$PATH
+PATH=/usr/bin:/bin:$PATH
+
+# Reads by chunk, not by line, so that a progress bar is live and an endless line takes no memory.
+# Each secret holds back only a tail that could be its beginning. awk cannot carry NUL: it becomes "?".
+jc_mask() {
+    LC_ALL=C awk -v names="$jc_secrets" '
+    function add(text, shortest,    at) {
+        sub(/^[ \t\r\n]+/, "", text); sub(/[ \t\r\n]+$/, "", text)
+        if (length(text) < shortest) return
+        for (at = ++count; at > 1 && length(secret[at - 1]) < length(text); at--) secret[at] = secret[at - 1]
+        secret[at] = text
+    }
+    function mask(n, text, last,    done, at, size, first) {
+        text = held[n] text; size = length(secret[n]); first = substr(secret[n], 1, 1); done = ""
+        while ((at = index(text, secret[n])) > 0) {
+            done = done substr(text, 1, at - 1) "***"; text = substr(text, at + size)
+        }
+        held[n] = last ? "" : length(text) < size ? text : substr(text, length(text) - size + 2)
+        while (held[n] != "" && index(secret[n], held[n]) != 1) {
+            at = index(substr(held[n], 2), first); held[n] = at ? substr(held[n], at + 1) : ""
+        }
+        return done substr(text, 1, length(text) - length(held[n]))
+    }
+    BEGIN {
+        for (i = split(names, name, " "); i > 0; i--) {
+            add(ENVIRON[name[i]], 1)
+            if ((j = split(ENVIRON[name[i]], line, "\n")) > 1) for (; j > 0; j--) add(line[j], 4)
+        }
+        RS = "\001"; reader = "dd bs=65536 count=1 2>/dev/null | tr \"\\000\\001\" \"??\""
+        do {
+            chunk = ""; last = (reader | getline chunk) <= 0; close(reader)
+            for (i = 1; i <= count; i++) chunk = mask(i, chunk, last)
+            printf "%s", chunk; fflush()
+        } while (!last)
+    }'
+}
+
+# The command writes to a pipe, never to the file: `echo >/dev/stderr` would empty a file.
+jc_relay() {
+    trap '' TERM INT HUP
+    exec <&4 4<&- 5>&-
+    if [ -z "$jc_secrets" ]; then
+        [ -z "$jc_echo" ] || exec tee -a "$jc_log"
+        exec cat >>"$jc_log"
+    elif [ -n "$jc_echo" ]; then
+        jc_mask | tee -a "$jc_log"
+    else
+        jc_mask >>"$jc_log"
+    fi
+}
+
+jc_move_aside() {
+    [ -e "$JOBCUBE_STEP_DIR" ] || [ "${JOBCUBE_WORLD_SIZE:-1}" -gt 1 ] || return 0
+    mkdir -p "${jc_aside%/*}" || return
+    if mkdir "$jc_aside" 2>/dev/null; then
+        [ ! -e "$JOBCUBE_STEP_DIR" ] || mv "$JOBCUBE_STEP_DIR" "$jc_aside/" || return
+        true >"$jc_aside/.moved"
+    else
+        jc_tries=0
+        until [ -e "$jc_aside/.moved" ]; do
+            [ $((jc_tries += 1)) -le 900 ] || { echo "jobcube: cannot move the old step folder to $jc_aside"; return 1; }
+            sleep 0.1
+        done
+    fi
+}
+
+jc_prepare() {
+    [ -z "$jc_secrets" ] || command -v awk >/dev/null || return
+    [ -z "$jc_aside" ] || jc_move_aside || return
+    [ -d "${JOBCUBE_STEP_DIR:-.}" ] || mkdir -p "$JOBCUBE_STEP_DIR" || return
+    cd "$jc_workdir" 2>/dev/null || { echo "jobcube: cannot enter the working directory $jc_workdir"; return 1; }
+}
+
+jc_marked() {
+    if [ -e /proc/self/environ ]; then
+        for jc_file in $(grep -ls "$jc_mark" /proc/[0-9]*/environ); do
+            jc_file=${jc_file#/proc/}
+            echo "${jc_file%/*}"
+        done
+    else
+        ps -axEww -o pid= -o command= | awk "/[J]${jc_mark#J}/ { print \$1 }"
+    fi
+}
+
+jc_in_group() {
+    if [ -e /proc/self/stat ]; then
+        read -r jc_stat <"/proc/$1/stat" && set -- ${jc_stat##*) } && [ "$3" = $$ ]
+    else
+        [ $(ps -o pgid= -p "$1") = $$ ]
+    fi
+}
+
+jc_alarm_in() {
+    [ -z "$jc_timer" ] || kill -KILL "$jc_timer"
+    (sleep "$1" && kill -ALRM $$) </dev/null >/dev/null &
+    jc_timer=$!
+}
+
+# Each process gets one TERM: a second could interrupt the checkpoint that the first began.
+jc_terminate() {
+    [ "$jc_stage" = running ] || return 0
+    jc_stage=terminated
+    kill -TERM -$$
+    [ $$ = 1 ] || for jc_pid in $(jc_marked); do jc_in_group "$jc_pid" || kill -TERM "$jc_pid"; done
+    jc_alarm_in "$jc_grace"
+}
+
+jc_on_term() {
+    jc_woken=1
+    jc_ending=${jc_ending:-term}
+    jc_terminate
+}
+
+jc_on_alarm() {
+    jc_woken=1 jc_timer=
+    case $jc_stage in
+    running) jc_ending=${jc_ending:-timeout}; jc_terminate ;;
+    terminated) jc_stage=killed; kill -KILL $jc_command $(jc_marked); jc_alarm_in 2 ;;
+    killed) jc_stage=abandoned; kill -KILL $jc_logger ;;
+    esac
+}
+
+# `wait` also returns when a trap has run.
+jc_wait() {
+    while jc_woken=; wait "$1"; jc_result=$?; [ -n "$jc_woken" ]; do :; done
+}
+
+echo "pid=$$" >>"$jc_status"
+if [ -n "$jc_pipe" ]; then
+    { [ -p "$jc_pipe" ] || mkfifo -m 600 "$jc_pipe"; } || exit 125
+    exec 3<>"$jc_pipe" 4<"$jc_pipe" 5>"$jc_pipe" 3>&-
+fi
+if [ -n "$jc_secrets" ] && ! command -v awk >/dev/null; then
+    echo "jobcube: masking secrets needs awk, which is not installed" | tee -a "$jc_log"
+fi
+jc_relay &
+jc_logger=$!
+{
+    exec >&5 2>&5 4<&- 5>&-
+    jc_prepare || { echo setup=failed >>"$jc_status"; exit 125; }
+    PATH=$jc_path
+    export "$jc_mark"
+    command -v "$1" >/dev/null || { echo "jobcube: $1: command not found"; exit 127; }
+    exec "$@"
+} &
+jc_command=$!
+# From here on stderr would only get the shell's remarks on processes that have already ended.
+exec 4<&- 5>&- 6>&2 2>/dev/null
+
+trap jc_on_alarm ALRM
+[ -z "$jc_timeout" ] || jc_alarm_in "$jc_timeout"
+trap jc_on_term TERM INT HUP
+[ -z "$jc_ending" ] || jc_terminate
+jc_wait "$jc_command"
+jc_ending=${jc_ending:-exit} jc_code=$jc_result jc_command=
+
+# What the command left running gets a second to finish writing, and is then stopped like the command.
+if [ "$jc_stage" = running ] && kill -0 "$jc_logger"; then jc_alarm_in 1; fi
+jc_wait "$jc_logger"
+jc_logged=$jc_result jc_logger=
+# A runner looks for processes that let go of the log more cheaply than this shell can.
+kill -0 "$PPID" || [ -z "$(jc_marked)" ] || jc_terminate
+while [ "$jc_stage" = terminated ] && [ -n "$(jc_marked)" ]; do sleep 0.05; done
+
+trap '' TERM INT HUP ALRM
+[ -z "$jc_timer" ] || kill -KILL "$jc_timer"
+kill -TERM -$$
+jc_record="ending=$jc_ending code=$jc_code"
+case $jc_ending in
+timeout) jc_exit=124 ;;
+term) jc_exit=143 ;;
+*)
+    jc_exit=$jc_code
+    if [ "$jc_logged" != 0 ] && [ "$jc_stage" = running ]; then jc_record="log=failed $jc_record" jc_exit=125; fi
+    ;;
+esac
+exec 2>&6
+echo "$jc_record" >>"$jc_status"
+eval "$jc_epilogue"
+exit "$jc_exit"

@@ -1,0 +1,3 @@
+description: Run a shell command
+examples:
+  - command: echo "greeting=hello" >> "$JOBCUBE_OUTPUTS"
