@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from jobcube.config.fields import Duration
 from jobcube.config.gpus import GpuType
 from jobcube.config.kubernetes import KubernetesSettings
 from jobcube.config.queues import QueueSettings, UserLimits
@@ -15,7 +16,7 @@ class Config(Struct, frozen=True, kw_only=True):
     template_paths: tuple[str, ...] = ()  # Absolute once loaded.
     default_image: str = "python:3.12-slim"
     images: dict[str, str] = {}
-    stop_grace: float = 10.0  # Seconds from TERM to KILL.
+    stop_grace: Duration = 10.0  # Seconds from TERM to KILL.
     kubernetes: KubernetesSettings = KubernetesSettings()
     redis: str | None = None
     queues: dict[str, QueueSettings] = {}

@@ -1,0 +1,11 @@
+"""Types for keys that are written with units."""
+
+from typing import Annotated
+
+from jobcube.documents import Parse
+from jobcube.units import parse_duration, parse_memory
+
+Memory = Annotated[int, Parse(parse_memory, {"type": ["string", "integer"], "examples": ["16Gi"]})]  # Bytes.
+Duration = Annotated[
+    float, Parse(parse_duration, {"type": ["string", "number"], "examples": ["90s"]})
+]  # Seconds.

@@ -1,0 +1,121 @@
+"""From the arguments that a step wrote to the ones that its launcher gets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jobcube.documents import is_null, line_of
+from jobcube.errors import InvalidInput, Problem, suggest
+from jobcube.templates import validation, values
+from jobcube.templates.model import Schema, Template
+from jobcube.templates.validation import Unknown
+
+
+def properties(template: Template) -> dict[str, Schema]:
+    declared: dict[str, Schema] = template.schema.get("properties", {})
+    return declared
+
+
+def argument_name(template: Template, written: str) -> str:
+    """Its key in the schema and in `Task.args`. An imported template's undeclared ones stay as written."""
+    name = str(written).lstrip("-")
+    if written in properties(template) or (
+        template.argv == "cube-studio" and name not in properties(template)
+    ):
+        return str(written)
+    return name
+
+
+def flag(template: Template, name: str) -> str:
+    """The word that stands before its value in argv."""
+    if template.argv == "cube-studio" and name not in properties(template):
+        return name
+    written: str = properties(template).get(name, {}).get("x-flag", f"--{name}")
+    return written if template.argv == "cube-studio" or written.startswith("-") else f"--{name}"
+
+
+def expression_defaults(template: Template) -> dict[str, str]:
+    """Defaults that depend on the run, such as cube-studio's `/mnt/{{creator}}`."""
+    return {name: part["default"] for name, part in properties(template).items() if part.get("x-expression")}
+
+
+def bind(template: Template, given: Mapping[str, Any], unknown: Unknown | None = None) -> dict[str, Any]:
+    """Typed and checked, with defaults, in the schema's order. Problems carry a line but no file or step."""
+    schema, declared = template.schema, properties(template)
+    problems: list[Problem] = []
+    keys: dict[str, str] = {}
+    args: dict[str, Any] = {}
+    for key, node in given.items():
+        name = argument_name(template, key)
+        if name in keys:
+            problems.append(Problem(f"argument '{name}' is given twice", line=line_of(key)))
+        keys[name] = key
+        if name not in declared and not _takes_undeclared(template):
+            message = f"template {template.name} has no argument '{name}'{suggest(name, declared)}"
+            problems.append(Problem(message, line=line_of(key)))
+            continue
+        part = declared.get(name, values.resolve(schema.get("additionalProperties") or True, schema))
+        if _is_left_out(node, part):
+            del keys[name]
+            continue
+        try:
+            args[name] = _value(template, name, node, part, unknown)
+        except ValueError as error:
+            problems.append(Problem(f"argument '{name}': {error}", line=line_of(node) or line_of(key)))
+    defaults = {name: part["default"] for name, part in declared.items() if part.get("default") is not None}
+    for name in schema.get("required", ()):
+        if name not in keys and _is_blank(defaults.get(name)):
+            problems.append(
+                Problem(f"template {template.name} requires the argument '{name}'", line=line_of(given))
+            )
+    args = defaults | args
+    if not problems and not validation.lists_properties_only(schema):
+        for mistake in validation.mistakes(args, schema, schema, unknown):
+            problems.append(Problem(f"arguments: {values.spell(mistake)}", line=line_of(given)))
+    if problems:
+        raise InvalidInput(*problems)
+    return {name: args[name] for name in declared if name in args} | args
+
+
+def _takes_undeclared(template: Template) -> bool:
+    schema = template.schema
+    allowed = schema.get("additionalProperties", False) is not False or "patternProperties" in schema
+    return allowed or template.argv == "cube-studio"
+
+
+def _is_left_out(node: Any, part: Schema) -> bool:
+    """`name:` with no value, or with null, asks for the default."""
+    return is_null(node) and "null" not in values.type_names(part)
+
+
+def _is_blank(node: Any) -> bool:
+    return node is None or (isinstance(node, str) and not node.strip())
+
+
+def _value(template: Template, name: str, node: Any, part: Schema, unknown: Unknown | None) -> Any:
+    if isinstance(node, str) and _is_blank(node) and not is_null(node):
+        if name in template.schema.get("required", ()):
+            raise ValueError("is required, and may not be empty")
+        if template.argv == "cube-studio":
+            return ""  # How its forms say "not set", whatever the type.
+    return values.typed(node, part, unknown, template.schema)
+
+
+def build_argv(template: Template, args: Mapping[str, Any]) -> tuple[str, ...]:
+    imported = template.argv == "cube-studio"
+    argv: list[str] = []
+    for name, value in args.items():
+        word = flag(template, name)
+        if value is None or value is False or (imported and (not value or word in ("images", "workdir"))):
+            continue
+        argv += [word] if value is True else [word, values.as_text(value)]
+    return tuple(argv)
+
+
+def image_from(template: Template, given: Mapping[str, Any], args: Mapping[str, Any]) -> str | None:
+    """The image that the arguments choose. To an imported template, `--image` is an ordinary argument."""
+    if template.argv == "cube-studio":
+        image = next((value for name, value in args.items() if flag(template, name) == "images"), None)
+    else:
+        written = any(argument_name(template, key) == "image" and not is_null(given[key]) for key in given)
+        image = args.get("image") if written else None
+    return image if image and isinstance(image, str) else None

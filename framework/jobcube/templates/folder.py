@@ -1,0 +1,139 @@
+"""Read one template's folder."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from jobcube import units
+from jobcube.documents import INVALID, Decoder, Node, Parse, read
+from jobcube.errors import InvalidInput, suggest
+from jobcube.resources import Resources
+from jobcube.templates import values
+from jobcube.templates.model import Schema, Template
+from jobcube.templates.parameters import read_parameters
+from jobcube.workload import Program, Volume
+
+LAUNCHERS = ("launcher.py", "launcher.sh")
+_SETTINGS = ("template.yaml", "template.yml")
+_SIZES: dict[str, tuple[str, Callable[[object], Any]]] = {
+    "TASK_RESOURCE_CPU": ("cpu", units.parse_cpu),
+    "TASK_RESOURCE_MEMORY": ("memory", units.parse_memory),
+    "TASK_RESOURCE_GPU": ("gpu", units.parse_gpu),
+}
+
+
+def kind_names() -> list[str]:
+    """A training kind is a file in `jobcube.kinds`."""
+    files = (Path(__file__).parents[1] / "kinds").glob("*job.py")
+    return ["job", *sorted({"tfjob", "pytorchjob", *(file.stem for file in files)}), "service", "launcher"]
+
+
+def _kind(node: Any) -> str:
+    if node not in (names := kind_names()):
+        raise ValueError(f"unknown kind '{node}'{suggest(str(node), names)}")
+    return str(node)
+
+
+def _command(node: Any) -> tuple[str, ...]:
+    words = shlex.split(node) if isinstance(node, str) else node
+    if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+        raise ValueError("expected a list of words")
+    return tuple(map(str, words))
+
+
+def _about(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class TemplateFile(Struct, kw_only=True):
+    """The keys of template.yaml."""
+
+    description: Annotated[str, _about("One line, shown in lists and help.")] = ""
+    kind: Annotated[str, Parse(_kind, {"enum": kind_names()}), _about("How its replicas run.")] = "job"
+    image: Annotated[str | None, _about("The image, unless the step names one.")] = None
+    env: Annotated[dict[str, str], _about("Variables. TASK_RESOURCE_* give the default size.")] = {}
+    requires: Annotated[tuple[str, ...], _about("Python packages that the launcher needs.")] = ()
+    service_account: Annotated[str | None, _about("Default: none, and no token in the pod.")] = None
+    outputs: Annotated[
+        dict[str, Annotated[Schema, Parse(values.as_schema, {"type": ["string", "object"]})]],
+        _about("Each output's type name or JSON Schema."),
+    ] = {}
+    examples: Annotated[tuple[dict[str, Node], ...], _about("Arguments that `template check` runs.")] = ()
+    command: Annotated[
+        tuple[str, ...],
+        Parse(_command, {"type": ["string", "array"]}),
+        _about("Runs in place of a launcher."),
+    ] = ()
+    workdir: Annotated[str | None, _about("Default: the workspace.")] = None
+    volumes: Annotated[
+        tuple[Volume, ...], Parse(units.parse_volumes), _about("Mounted in every step that uses it.")
+    ] = ()
+    argv: Annotated[Literal["jobcube", "cube-studio"], _about("Whose rules turn arguments into argv.")] = (
+        "jobcube"
+    )
+    unavailable: Annotated[str | None, _about("Why it validates, with a warning, but cannot run.")] = None
+
+
+def is_template(folder: Path) -> bool:
+    return any(os.path.isfile(folder / name) for name in (*_SETTINGS, "schema.json", *LAUNCHERS))
+
+
+def settings_file(folder: Path) -> Path:
+    return next((folder / name for name in _SETTINGS if (folder / name).exists()), folder / _SETTINGS[0])
+
+
+def load_template(folder: Path) -> Template:
+    """Raises InvalidInput with the mistakes of both its files."""
+    folder = Path(os.path.abspath(folder))
+    decoder = Decoder(str(settings_file(folder)))
+    settings, resources = _read_settings(settings_file(folder), decoder)
+    try:
+        schema = read_parameters(folder / "schema.json")
+    except InvalidInput as error:
+        raise InvalidInput(*decoder.problems, *error.problems) from None
+    decoder.finish()
+    launcher = next((name for name in LAUNCHERS if (folder / name).is_file()), None)
+    return Template(
+        name=folder.name,
+        program=Program(folder.name, str(folder), launcher, settings.command, settings.requires),
+        description=settings.description.strip(),
+        kind=settings.kind,
+        image=settings.image,
+        env={name: value for name, value in settings.env.items() if name not in _SIZES},
+        resources=resources,
+        service_account=settings.service_account,
+        schema=schema,
+        outputs=settings.outputs,
+        examples=settings.examples,
+        argv=settings.argv,
+        workdir=settings.workdir,
+        volumes=settings.volumes,
+        unavailable=settings.unavailable,
+    )
+
+
+def _read_settings(file: Path, decoder: Decoder) -> tuple[TemplateFile, Resources]:
+    try:
+        document = read(file, decoder.problems) if file.exists() else {}
+    except InvalidInput as error:
+        decoder.problems += error.problems
+        document = {}
+    settings = decoder.decode(document, TemplateFile)
+    if settings is INVALID:
+        return TemplateFile(), Resources()
+    size = {}
+    for name, node in document["env"].items() if settings.env else ():
+        if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+            decoder.report(name, f"'{name}' is not a valid variable name", "env")
+        elif name in _SIZES and name in settings.env:
+            field, parse = _SIZES[name]
+            try:
+                size[field] = parse(node)
+            except ValueError as error:
+                decoder.report(node, str(error), f"env.{name}")
+    return settings, Resources(**size)

@@ -1,0 +1,41 @@
+"""cube-studio's Jinja, rewritten as our expressions. Upstream runs it unsandboxed; here none of it runs."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+_VARIABLES = {
+    "creator": "run.user",
+    "runner": "run.user",
+    "execution_date": "run.scheduled_at | strftime('%Y-%m-%d %H:%M:%S')",
+}
+_EXPRESSION = re.compile(r"\{\{-?((?:(?!\{\{|\}\}).)*?)-?\}\}|\{\{", re.DOTALL)
+_NOW = re.compile(
+    r"datetime\.(?:datetime\.(?:now|today)|date\.today)\(\)\.strftime\(('[^'\\]*'|\"[^\"\\]*\")\)"
+)
+
+
+class Translation(NamedTuple):
+    text: str
+    notes: list[str]  # What does not carry over exactly.
+
+
+def translate(text: str, constants: Mapping[str, str] | None = None) -> Translation:
+    """`constants` are further variables, as text that is already translated."""
+    notes = []
+
+    def rewrite(match: re.Match[str]) -> str:
+        source = (match[1] or "").strip()
+        if constants and source in constants:
+            return constants[source]
+        if source in _VARIABLES:
+            return f"{{{{ {_VARIABLES[source]} }}}}"
+        if now := _NOW.fullmatch(source):
+            return f"{{{{ run.scheduled_at | strftime({now[1]}) }}}}"
+        notes.append(f"the expression {match[0]} has no equivalent, and stays as text")
+        return "{{ '{{' }}" + match[0][2:]
+
+    translated = _EXPRESSION.sub(rewrite, text)
+    if "{%" in text:
+        notes.append("{% %} statements are not evaluated, and stay as text")
+    return Translation(translated, notes)
