@@ -1,10 +1,14 @@
 """What makes one kind of step differ from another."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from msgspec import Struct
 
+from jobcube.errors import InvalidInput
 from jobcube.workload import Role, Task
+
+MAX_COUNT = 1024  # Replicas of a role, or processes of a replica.
 
 
 class Member(Struct, frozen=True):
@@ -26,12 +30,25 @@ class Operator(Struct, frozen=True):
     kind: str
     plural: str
     replica_specs: str
+    replica_types: dict[str, str]  # The operator's spelling of each role.
     container: str
     port_name: str
     port: int
+    spec: Callable[[Task], dict[str, Any]]  # Fields that only this kind has.
+    awaited_role: str | None = None  # The operator holds the other roles back until this one resolves.
 
 
 class Kind(Struct, frozen=True):
     roles: Callable[[Task], tuple[Role, ...]]  # Raises InvalidInput for a group that cannot work.
     environment: Callable[[Task, Member], dict[str, str]] | None = None  # None: replicas need no peers.
     operator: Operator | None = None
+
+
+def count(task: Task, argument: str, *, default: int, least: int = 1) -> int:
+    """An argument that counts something. cube-studio's schemas type these as text."""
+    value = str(task.args.get(argument, default))
+    if not value.isdecimal() or len(value) > 9 or not least <= int(value) <= MAX_COUNT:
+        raise InvalidInput(
+            f"argument '{argument}' must be a whole number from {least} to {MAX_COUNT}, not '{value}'"
+        )
+    return int(value)
