@@ -10,6 +10,7 @@ class RunFolder:
     def __init__(self, home: Path, run: str) -> None:
         self.root = home / "runs" / run
         self.workspace = self.root / "workspace"  # Local runs only.
+        self.private_workspaces = self.root / "private"  # Local runs with `workspace: none` only.
         self.attempts = self.root / "attempts"  # Logs, and whatever else a backend keeps per attempt.
         self.owner_lock = self.root / "owner.lock"
         self.wake = self.root / "wake"

@@ -31,7 +31,7 @@ def parse_record(text: str) -> Record:
 
 
 def describe_exit(code: int) -> str:
-    """A shell reports signal N as 128 + N. KILL alone does not prove a lack of memory, so this never says so."""
+    """A shell reports signal N as 128 + N. KILL alone does not prove a lack of memory."""
     meaning = _MEANINGS.get(code)
     if code - 128 in set(signal.Signals):
         meaning = f"killed by {signal.Signals(code - 128).name}"

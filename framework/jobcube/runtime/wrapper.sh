@@ -20,6 +20,7 @@
 #   setup=failed                   if the command's folders could not be made or entered
 #   log=failed                     if the log could not be written
 #   ending=exit|timeout|term code=N   last
+# The time of the file STATUS.failed is the moment at which the command failed, to tell who failed first.
 # The exit status is the command's, or 124 after a timeout, 143 after TERM and 125 for a failure here.
 #
 # Nothing else inherits stdin, so a lock held on it lasts exactly as long as this process.
@@ -191,6 +192,7 @@ trap jc_on_term TERM INT HUP
 [ -z "$jc_ending" ] || jc_terminate
 jc_wait "$jc_command"
 jc_ending=${jc_ending:-exit} jc_code=$jc_result jc_command=
+[ "$jc_code" = 0 ] || true >"$jc_status.failed"
 
 # What the command left running gets a second to finish writing, and is then stopped like the command.
 if [ "$jc_stage" = running ] && kill -0 "$jc_logger"; then jc_alarm_in 1; fi

@@ -1,0 +1,136 @@
+"""Copying into and out of a local workspace. Steps make links, so none is followed blindly."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from jobcube.errors import JobcubeError, NotFound
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise JobcubeError(f"cannot {action}: {error}") from error
+
+
+def copy(source: Path, target: Path, root: Path) -> None:
+    """Copy over what is there. A link to a place in `root` becomes relative, so it moves with the copy."""
+    mode = source.lstat().st_mode
+    if stat.S_ISDIR(mode):
+        _make_folder(target)
+        for name in os.listdir(source):
+            copy(source / name, target / name, root)
+    elif stat.S_ISLNK(mode):
+        link = source.readlink()
+        remove(target)
+        target.symlink_to(os.path.relpath(link, source.parent) if link.is_relative_to(root) else link)
+    elif stat.S_ISREG(mode):
+        remove(target)
+        shutil.copy2(source, target)
+
+
+def remove(path: Path) -> None:
+    try:
+        is_folder = stat.S_ISDIR(path.lstat().st_mode)
+    except FileNotFoundError:
+        return
+    if not is_folder:
+        path.unlink()
+        return
+    if not os.access(path, os.R_OK | os.W_OK | os.X_OK):  # Package caches make their folders read-only.
+        path.chmod(0o700)
+    for name in os.listdir(path):
+        remove(path / name)
+    path.rmdir()
+
+
+def save(workspace: Path, paths: Sequence[str], entry: Path) -> None:
+    """An entry appears whole or not at all."""
+    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=entry.parent))
+    try:
+        for index, path in enumerate(paths):
+            if not _is_inside(workspace, path):
+                raise JobcubeError(f"the cache path {path} leads outside the workspace")
+            if not os.path.lexists(workspace / path):
+                raise JobcubeError(f"the cache path {path} does not exist")
+            copy(workspace / path, partial / str(index), workspace)
+        drop(entry)
+        partial.rename(entry)
+    finally:
+        remove(partial)
+
+
+def restore(workspace: Path, paths: Sequence[str], entry: Path) -> bool:
+    saved = [entry / str(index) for index in range(len(paths))]
+    if not (entry.is_dir() and all(map(os.path.lexists, saved))):
+        return False
+    identity = entry.stat().st_ino
+    try:
+        for source, path in zip(saved, paths, strict=True):
+            if not _is_inside(workspace, path):
+                return False
+            remove(workspace / path)
+            (workspace / path).parent.mkdir(parents=True, exist_ok=True)
+            copy(source, workspace / path, entry)
+        return entry.stat().st_ino == identity
+    except FileNotFoundError:  # Another process dropped the entry meanwhile.
+        return False
+
+
+def drop(entry: Path) -> None:
+    """The entry loses its name first, so that nobody restores half of it."""
+    if entry.exists():
+        doomed = Path(tempfile.mkdtemp(prefix=".dropped-", dir=entry.parent))
+        try:
+            entry.rename(doomed / entry.name)
+        except FileNotFoundError:
+            pass
+        finally:
+            remove(doomed)
+
+
+def download(workspace: Path, path: str, target: Path) -> None:
+    """Links within the workspace arrive as what they lead to, and all others are left out."""
+    root = Path(os.path.realpath(workspace))
+
+    def fetch(source: Path, destination: Path, ancestors: tuple[Path, ...]) -> None:
+        if source.is_symlink():
+            source = Path(os.path.realpath(source))
+            if not source.is_relative_to(root) or source in ancestors:
+                return
+        if source.is_dir():
+            destination.mkdir(parents=True, exist_ok=True)
+            for name in os.listdir(source):
+                fetch(source / name, destination / name, (*ancestors, source))
+        elif source.is_file():
+            destination.unlink(missing_ok=True)
+            shutil.copy2(source, destination)
+
+    source = Path(os.path.realpath(root / path))
+    if os.path.isabs(path) or ".." in Path(path).parts or not source.is_relative_to(root):
+        raise NotFound(f"{path} is outside the run's workspace")
+    if not source.exists():
+        raise NotFound(f"the run's workspace has no {path}" if root.exists() else "the run has no workspace")
+    if Path(os.path.realpath(target / path)).is_relative_to(root):
+        raise JobcubeError("cannot download a workspace into itself")
+    (target / path).parent.mkdir(parents=True, exist_ok=True)
+    fetch(source, target / path, ())
+
+
+def _make_folder(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        remove(path)
+        path.mkdir(parents=True)
+
+
+def _is_inside(workspace: Path, path: str) -> bool:
+    """The path itself may be a link, but no folder above it may lead outside."""
+    place = Path(os.path.normpath(workspace / path))
+    return Path(os.path.realpath(place.parent)).is_relative_to(os.path.realpath(workspace))
