@@ -46,3 +46,4 @@ class Placement(Struct, frozen=True, omit_defaults=True):
     pods: dict[str, PodNeeds] = {}  # On Kubernetes, by role. A role without GPUs has no entry.
     overlay: dict[str, Any] = {}  # The GPU type's patch on the workload.
     cards: dict[str, tuple[str, ...]] = {}  # Locally, the CUDA_VISIBLE_DEVICES of each replica.
+    slot: str | None = None  # What it holds in the queues, in a form that only `scheduling` reads.

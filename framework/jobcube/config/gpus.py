@@ -1,16 +1,18 @@
 """An entry of `gpu_types`."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
+
+from jobcube.config.fields import Memory
 
 
 class GpuType(Struct, frozen=True, kw_only=True, omit_defaults=True):
     aliases: tuple[str, ...] = ()
-    memory: int | None = None  # Bytes per card.
+    memory: Memory | None = None  # Of one card.
     queue: str | None = None
-    max_concurrent: int | None = None  # Steps.
-    max_gpus: int | None = None  # Cards.
+    max_concurrent: Annotated[int, Meta(ge=0, description="Steps at once.")] | None = None
+    max_gpus: Annotated[int, Meta(ge=0, description="Cards at once.")] | None = None
     node_selector: dict[str, str] = {}
     tolerations: tuple[dict[str, Any], ...] = ()
     runtime_class: str | None = None
