@@ -10,6 +10,11 @@ class JobcubeError(Exception):
 
     exit_code = 1
 
+    @property
+    def reason(self) -> str:
+        """The message on one line, for a step's record."""
+        return " ".join(str(self).splitlines())
+
 
 class Problem(NamedTuple):
     """One mistake in the user's input, and where it stands."""
@@ -34,6 +39,10 @@ class InvalidInput(JobcubeError):
     def __init__(self, *problems: Problem | str) -> None:
         self.problems = [Problem(problem) if isinstance(problem, str) else problem for problem in problems]
         super().__init__("\n".join(map(str, self.problems)))
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(problem.message for problem in self.problems)
 
 
 class NotFound(InvalidInput):

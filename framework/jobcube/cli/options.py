@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from jobcube.errors import JobcubeError
+
 if TYPE_CHECKING:
     from jobcube.config import Config
+    from jobcube.runs import Runs
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
@@ -60,3 +63,26 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     lines = [header, *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def current_runs() -> "Runs":
+    from jobcube.folders import state_home
+    from jobcube.runs import Runs
+
+    return Runs(state_home(), current_config)
+
+
+def _complete_run(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:
+    names = ["last", *(run.id for run in current_runs().list(limit=50))]
+    return [name for name in names if name.startswith(typed)]
+
+
+def complete_step(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:
+    try:
+        steps = current_runs().report(ctx.params.get("run") or "last").steps
+    except JobcubeError:
+        return []
+    return [name for name in steps if name.startswith(typed)]
+
+
+run_argument = click.argument("run", shell_complete=_complete_run)

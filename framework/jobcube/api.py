@@ -1,0 +1,91 @@
+"""The Python interface. It runs the same code as the command line, and shares its runs."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from jobcube import pipelines
+from jobcube.config import load_config
+from jobcube.engine.requests import Changes, Options
+from jobcube.folders import state_home
+from jobcube.pipelines.model import Pipeline
+from jobcube.runs import Runs, Started
+from jobcube.store.feed import LogText
+from jobcube.store.reports import RunReport
+
+__all__ = ["Pipeline", "RunReport", "cancel", "download", "load", "logs", "resume", "run", "status"]
+
+File = str | PathLike[str]
+
+
+def _runs(config: File | None = None, backend: str | None = None) -> Runs:
+    return Runs(state_home(), lambda: load_config(fspath(config) if config else None, backend=backend))
+
+
+def load(source: File | Mapping[str, Any], *, config: File | None = None) -> Pipeline:
+    """Read and check a pipeline. Raises InvalidInput, whose `problems` lists every mistake."""
+    return pipelines.load(source if isinstance(source, Mapping) else Path(source), _runs(config).config)
+
+
+def run(
+    pipeline: Pipeline | File | Mapping[str, Any],
+    params: Mapping[str, Any] | None = None,
+    *,
+    backend: str | None = None,
+    config: File | None = None,
+    parallelism: int | None = None,
+    cache: bool = True,
+    gpus: bool = True,
+    detach: bool = False,
+) -> RunReport:
+    """Run a pipeline to its end, or with `detach` just start it. A failure is a `state`, not an error."""
+    runs = _runs(config, backend)
+    loaded = pipeline if isinstance(pipeline, Pipeline) else load(pipeline, config=config)
+    options = Options(parallelism=parallelism, use_cache=cache, use_gpus=gpus)
+    return _see_through(runs, runs.submit(loaded, params or {}, options, detach=detach), detach)
+
+
+def resume(
+    run: str,
+    params: Mapping[str, Any] | None = None,
+    *,
+    rerun: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    refresh: bool = False,
+    config: File | None = None,
+    detach: bool = False,
+) -> RunReport:
+    runs = _runs(config)
+    changes = Changes(params=dict(params or {}), rerun=tuple(rerun), keep=tuple(keep), refresh=refresh)
+    return _see_through(runs, runs.resume(run, changes, detach=detach), detach)
+
+
+def status(run: str, *, wait: bool = False) -> RunReport:
+    runs = _runs()
+    return runs.wait(runs.find(run)) if wait else runs.report(run)
+
+
+def logs(run: str, step: str | None = None) -> str:
+    runs = _runs()
+    items = runs.watch(runs.find(run), step=step, follow=False)
+    return b"".join(item.text for item in items if isinstance(item, LogText)).decode(errors="replace")
+
+
+def cancel(run: str, *, force: bool = False, config: File | None = None) -> RunReport:
+    return _runs(config).cancel(run, force=force)
+
+
+def download(run: str, path: str = ".", *, to: File = ".", config: File | None = None) -> Path:
+    return _runs(config).download(run, path, Path(to))
+
+
+def _see_through(runs: Runs, started: Started, detach: bool) -> RunReport:
+    try:
+        for problem in started.warnings:
+            warnings.warn(str(problem), stacklevel=3)
+        return runs.report(started.id) if detach else runs.wait(started.id)
+    except KeyboardInterrupt:
+        runs.cancel(started.id)
+        raise

@@ -1,0 +1,148 @@
+"""`run` and `resume`: start a run, and stay with it to its end."""
+
+import signal
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import click
+
+from jobcube import pipelines
+from jobcube.cli import wording
+from jobcube.cli.options import (
+    backend_option,
+    complete_step,
+    config_option,
+    current_runs,
+    json_option,
+    params_option,
+    print_json,
+    run_argument,
+)
+from jobcube.cli.plain import PlainView
+from jobcube.cli.reports import print_ending, print_steps
+from jobcube.engine.requests import Changes, Options
+from jobcube.runs import Runs, Started
+from jobcube.store.feed import LogText
+from jobcube.store.records import Event, State
+
+detach_option = click.option("--detach", is_flag=True, help="Print the run's id and leave it running.")
+no_cache_option = click.option("--no-cache", is_flag=True, help="Run steps even if their results are cached.")
+parallelism_option = click.option("--parallelism", type=click.IntRange(1), help="How many steps run at once.")
+
+
+class View(Protocol):
+    backlog: int | None
+
+    def show(self, item: Event | LogText | None) -> None: ...
+
+    def say(self, line: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@click.command()
+@click.argument("pipeline", type=click.Path())
+@params_option
+@backend_option
+@parallelism_option
+@no_cache_option
+@click.option("--no-gpu", is_flag=True, help="Run steps that ask for GPUs without any.")
+@detach_option
+@json_option
+@config_option
+def run(pipeline: str, **options: Any) -> None:
+    """Run a pipeline. Ctrl-C cancels it; a second one also stops its `finally` steps."""
+    run_pipeline(pipeline, None, **options)
+
+
+def run_pipeline(
+    source: str | Mapping[str, Any],
+    base: Path | None,
+    *,
+    params: Mapping[str, str] | None = None,
+    parallelism: int | None = None,
+    no_cache: bool = False,
+    no_gpu: bool = False,
+    detach: bool = False,
+    as_json: bool = False,
+) -> None:
+    runs = current_runs()
+    pipeline = pipelines.load(source, runs.config, base=base)
+    options = Options(parallelism=parallelism, use_cache=not no_cache, use_gpus=not no_gpu)
+    _attend(runs, lambda: runs.submit(pipeline, params or {}, options, detach=detach), detach, as_json)
+
+
+@click.command()
+@run_argument
+@click.option(
+    "--from",
+    "rerun",
+    multiple=True,
+    metavar="STEP",
+    shell_complete=complete_step,
+    help="Rerun this step too.",
+)
+@params_option
+@click.option("--refresh", is_flag=True, help="Use the pipeline, files and templates as they are now.")
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="STEP",
+    shell_complete=complete_step,
+    help="Keep the results of this step and those before it, whatever changed.",
+)
+@parallelism_option
+@no_cache_option
+@detach_option
+@json_option
+@config_option
+def resume(run: str, no_cache: bool, detach: bool, as_json: bool, **asked: Any) -> None:
+    """Rerun what did not succeed or has new inputs, and adopt what is still running."""
+    runs, changes = current_runs(), Changes(use_cache=not no_cache, **asked)
+    _attend(runs, lambda: runs.resume(run, changes, detach=detach), detach, as_json)
+
+
+def _attend(runs: Runs, start: Callable[[], Started], detach: bool, as_json: bool) -> None:
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    started = start()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, frame: signals.append(received))
+    for warning in started.warnings:
+        click.echo(str(warning), err=True)
+    if detach:
+        print_json(runs.report(started.id)) if as_json else click.echo(started.id)
+        return
+
+    stream = sys.stderr if as_json else sys.stdout
+    view: View = PlainView(stream.buffer)
+    if stream.isatty():
+        from jobcube.cli.live import LiveView
+
+        view = LiveView(runs.report(started.id), stderr=as_json)
+    handled = 0
+    try:
+        view.say(f"run {started.id} {'resumed' if started.after else 'started'}")
+        for item in runs.watch(started.id, after=started.after, backlog=view.backlog):
+            view.show(item)
+            if len(signals) > handled:
+                handled = len(signals)
+                runs.request_cancel(started.id, force=handled > 1)
+                view.say(
+                    "cancelling" if handled > 1 else "cancelling; Ctrl-C again also stops `finally` steps"
+                )
+    finally:
+        view.close()
+
+    report = runs.wait(started.id)
+    if as_json:
+        print_json(report)
+    elif stream.isatty() and len(report.steps) <= 50:
+        print_steps(report)
+    for line in (*wording.notes(report), wording.headline(report)):
+        click.echo(line, err=as_json)
+    print_ending(runs, report, err=as_json)
+    sys.exit(128 + signals[0] if signals else int(report.state is not State.SUCCEEDED))

@@ -1,0 +1,1 @@
+"""Moves the steps of runs between states. One event loop can carry many runs."""

@@ -1,0 +1,194 @@
+"""What a run will do: a pipeline with its params and settings, and the workloads that follow from them."""
+
+import hashlib
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from jobcube import pipelines
+from jobcube.backends import open_backend
+from jobcube.backends.base import Manifest, RunInfo
+from jobcube.config import Config
+from jobcube.errors import InvalidInput, Problem
+from jobcube.kinds import kind_named
+from jobcube.pipelines.model import Pipeline, Scope, Step
+from jobcube.resources import GpuRequest, Resources
+from jobcube.scheduling import Scheduler
+from jobcube.store.records import StepRecord
+from jobcube.store.reports import timestamp
+from jobcube.units import format_cpu, format_gpu, format_memory
+from jobcube.workload import Attempt, Task, Workload
+
+# Linux allows 128 KiB in one variable, and a character takes up to four bytes.
+ARGS_PIECE = 30_000
+
+
+class Hooks(msgspec.Struct, frozen=True):
+    """How a server takes part in the runs that it carries."""
+
+    policy: Callable[[Manifest], None] | None = None
+    attempt_env: Callable[[Attempt, Task], dict[str, str]] | None = None
+
+
+def step_dir(step: str, index: int | None = None) -> str:
+    return f"_steps/{step}" if index is None else f"_steps/{step}/{index}"
+
+
+class Plan:
+    """Building one does no I/O. `inputs` is the folder of frozen inputs, once there is one."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        params: Mapping[str, Any],
+        config: Config,
+        *,
+        run: str,
+        user: str,
+        home: Path,
+        submitted_at: float,
+        scheduled_at: str | None = None,
+        inputs: Path | None = None,
+        use_gpus: bool = True,
+        hooks: Hooks | None = None,
+    ) -> None:
+        self.pipeline, self.params, self.config = pipeline, params, config
+        self._inputs, self._use_gpus, self._hooks = inputs, use_gpus, hooks or Hooks()
+        self.info = RunInfo(
+            id=run,
+            pipeline=pipeline.name,
+            user=user,
+            home=home,
+            files=inputs and inputs / "files",
+            private_workspaces=pipeline.private_workspaces,
+            policy=self._hooks.policy,
+        )
+        self.backend = open_backend(config, self.info)
+        self.scheduler = Scheduler(config, self.info, self.backend)
+        self.workspace = self.backend.workspace
+        self.run_values = {"id": run, "user": user, "workspace": self.workspace, "scheduled_at": scheduled_at}
+        self._env = {
+            "JOBCUBE_WORKSPACE": self.workspace,
+            "JOBCUBE_RUN_ID": run,
+            "JOBCUBE_USER": user,
+            "JOBCUBE_SUBMITTED_AT": timestamp(submitted_at),
+            "KFJ_RUN_ID": hashlib.sha256(run.encode()).hexdigest()[:32],
+            "KFJ_PIPELINE_ID": _number_for(pipeline.name),
+            "KFJ_PIPELINE_NAME": pipeline.name,
+            "KFJ_CREATOR": user,
+            "KFJ_RUNNER": user,
+            "KFJ_ENVIRONMENT": config.backend,
+            "KFJ_TASK_PROJECT_NAME": "public",
+        }
+        self._frozen_folders = {
+            name: str(inputs / "job-template" / name)
+            for name in {step.template.name for step in pipeline.steps.values()}
+            if inputs
+        }
+
+    async def close(self) -> None:
+        await self.scheduler.close()
+        await self.backend.close()
+
+    def task(self, step: Step, scope: Scope) -> Task:
+        return self._adjusted(step, pipelines.evaluate(self.pipeline, step, scope))
+
+    def _adjusted(self, step: Step, task: Task) -> Task:
+        if folder := self._frozen_folders.get(step.template.name):
+            task = replace(task, program=replace(task.program, folder=folder))
+        if not self._use_gpus:
+            task = replace(task, resources=_without_gpus(task.resources))
+        return task
+
+    def attempt(self, name: str, number: int, task: Task) -> Attempt:
+        roles = kind_named(task.kind).roles(task)
+        if not self._use_gpus:
+            roles = tuple(replace(role, resources=_without_gpus(role.resources)) for role in roles)
+        return Attempt(
+            run=self.info.id, step=name, number=number, kind=task.kind, roles=roles, timeout=task.timeout
+        )
+
+    def workload(self, record: StepRecord, attempt: Attempt, task: Task) -> Workload:
+        folder = step_dir(record.step, record.index)
+        args = msgspec.json.encode(task.args).decode()
+        env = {
+            **task.env,
+            **self._env,
+            **self._cube_studio_env(record.step, task),
+            "JOBCUBE_STEP": attempt.step,
+            "JOBCUBE_STEP_DIR": f"{self.workspace}/{folder}",
+            "JOBCUBE_ATTEMPT": str(attempt.number),
+        }
+        for piece, start in enumerate(range(0, len(args), ARGS_PIECE)):
+            env[f"JOBCUBE_ARGS_{piece}" if piece else "JOBCUBE_ARGS"] = args[start : start + ARGS_PIECE]
+        if self._hooks.attempt_env:
+            env |= self._hooks.attempt_env(attempt, task)
+        return Workload(attempt=attempt, task=task, env=env, step_dir=folder, fresh=record.fresh)
+
+    def _cube_studio_env(self, step: str, task: Task) -> dict[str, str]:
+        size = task.resources
+        volumes = (f"{volume.source}({volume.kind}):{volume.path}" for volume in task.volumes)
+        env = {
+            "KFJ_TASK_ID": _number_for(f"{self.pipeline.name}/{step}"),
+            "KFJ_TASK_NAME": step,
+            "KFJ_TASK_IMAGES": task.image or self.config.default_image,
+            "KFJ_TASK_RESOURCE_GPU": format_gpu(size.gpu),
+            "KFJ_TASK_NODE_SELECTOR": ",".join(f"{key}={value}" for key, value in task.node_selector.items()),
+            "KFJ_TASK_VOLUME_MOUNT": ",".join(volumes),
+        }
+        if size.cpu:
+            env["KFJ_TASK_RESOURCE_CPU"] = format_cpu(size.cpu)
+        if size.memory:
+            env["KFJ_TASK_RESOURCE_MEMORY"] = format_memory(size.memory)
+        if self.pipeline.steps[step].template.argv == "cube-studio":
+            env |= {
+                "USERNAME": self.info.user,
+                "GPU_RESOURCE_NAME": "nvidia.com/gpu",
+                "HUBSECRET": ",".join(task.image_pull_secrets),
+                "IMAGE_PULL_POLICY": "IfNotPresent",
+                "KFJ_ARCHIVE_BASE_PATH": "/archives",
+            }
+        return env
+
+    def previews(self) -> list[Workload]:
+        """The first attempt of each instance, with placeholders for what only the run will tell."""
+        workloads, problems = [], []
+        for step, index, task in pipelines.preview(
+            self.pipeline, Scope(params=self.params, run=self.run_values)
+        ):
+            record, task = StepRecord(step=step.name, index=index), self._adjusted(step, task)
+            try:
+                workloads.append(self.workload(record, self.attempt(record.name, 1, task), task))
+            except InvalidInput as error:
+                problems += [self.problem(step.name, problem.message) for problem in error.problems]
+        if problems:
+            raise InvalidInput(*dict.fromkeys(problems))
+        return workloads
+
+    def manifests(self) -> Iterator[Manifest]:
+        for workload in self.previews():
+            try:
+                placement = self.scheduler.preview(workload.attempt, workload.task)
+                attempt = replace(workload.attempt, placement=placement)
+                yield from self.backend.render(replace(workload, attempt=attempt))
+            except InvalidInput as error:
+                name = workload.attempt.step
+                raise InvalidInput(*(self.problem(name, each.message) for each in error.problems)) from error
+
+    def problem(self, instance: str | None, message: str, warning: bool = False) -> Problem:
+        """Placed at its step, so that a fan-out's instances share one."""
+        step = self.pipeline.steps.get((instance or "").partition("[")[0])
+        return Problem(message, self.pipeline.file, step and step.line, step and step.name, warning)
+
+
+def _without_gpus(resources: Resources) -> Resources:
+    return replace(resources, gpu=GpuRequest())
+
+
+def _number_for(name: str) -> str:
+    """cube-studio's ids are database keys. Its launchers need only a number that stays the same."""
+    return str(zlib.crc32(name.encode()) % 1_000_000_000)

@@ -1,0 +1,79 @@
+"""Reaching a run's workspace, and deleting runs and cached results."""
+
+import os
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from jobcube.backends import open_backend
+from jobcube.backends.base import Backend, RunInfo
+from jobcube.config import Config
+from jobcube.engine import settings
+from jobcube.engine.submission import login_name, new_run_id
+from jobcube.errors import Conflict, InvalidInput
+from jobcube.store.ownership import Ownership
+from jobcube.store.records import RunRecord
+from jobcube.store.store import Store
+
+
+@asynccontextmanager
+async def _opened(config: Config, info: RunInfo) -> AsyncIterator[Backend]:
+    backend = open_backend(config, info)
+    try:
+        yield backend
+    finally:
+        await backend.close()
+
+
+def _place_of(store: Store, run: RunRecord, current: Config) -> tuple[Config, RunInfo]:
+    info = RunInfo(
+        id=run.id,
+        pipeline=run.pipeline,
+        user=run.user,
+        home=store.home,
+        private_workspaces=run.spec.private_workspaces,
+    )
+    return settings.from_stored(run.spec.settings, current), info
+
+
+async def download(store: Store, run: RunRecord, current: Config, path: str, target: Path) -> Path:
+    """Copy a path of the workspace to the same path under `target`, and return that."""
+    inside = os.path.relpath(os.path.join(run.spec.workspace, path), run.spec.workspace)
+    if inside.split(os.sep)[0] == os.pardir:
+        raise InvalidInput(f"'{path}' is outside the run's workspace")
+    async with _opened(*_place_of(store, run, current)) as backend:
+        await backend.download(inside, target, run.spec.helper_image)
+    return target / inside
+
+
+async def delete_run(store: Store, run_id: str, current: Config) -> None:
+    """Delete a finished run's objects, workspace, logs and record, the record last."""
+    folder = store.folder(run_id)
+    folder.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # An earlier try may have got that far.
+    with Ownership.take(folder):
+        run = store.find_run(run_id)
+        if not run.state.finished:
+            raise Conflict(f"run {run.id} has not finished; stop it with: jobcube cancel {run.id}")
+        async with _opened(*_place_of(store, run, current)) as backend:
+            await backend.sweep()
+            await backend.delete_workspace(run.spec.helper_image)
+        shutil.rmtree(folder.root)
+        store.delete_run(run.id)
+
+
+async def delete_cache(store: Store, current: Config, older_than: float) -> int:
+    """Delete the results cached before that time, and return how many there were."""
+    stale = {key: each for key, each in store.cache_records().items() if each.created_at < older_than}
+    by_place: dict[tuple[str, str | None], list[str]] = {}
+    for key, record in stale.items():
+        by_place.setdefault((repr(record.settings), record.helper_image), []).append(key)
+    for (_, image), keys in by_place.items():
+        config = settings.from_stored(stale[keys[0]].settings, current)
+        info = RunInfo(id=new_run_id(), pipeline="clean", user=login_name(), home=store.home)
+        async with _opened(config, info) as backend:
+            await backend.drop_cache([stale[key].entry for key in keys], image)
+            await backend.sweep()
+        for key in keys:
+            store.set_cached(key, None)
+    return len(stale)

@@ -1,0 +1,1 @@
+"""Runs, steps, attempts and events in SQLite, and their files beside it."""

@@ -1,0 +1,72 @@
+"""Each run has at most one owner, by lock. Others wake it through a pipe that only an owner reads."""
+
+import fcntl
+import os
+from contextlib import suppress
+from typing import Self
+
+from jobcube.errors import Conflict
+from jobcube.folders import RunFolder
+
+
+class Ownership:
+    """The kernel ends it when the last process that holds these descriptors does."""
+
+    def __init__(self, lock: int, wake: int) -> None:
+        self.lock = lock
+        self.wake = wake
+
+    @classmethod
+    def take(cls, folder: RunFolder) -> Self:
+        lock = os.open(folder.owner_lock, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            run = folder.root.name
+            raise Conflict(f"run {run} already has a runner; watch it with: jobcube logs {run} -f") from None
+        with suppress(FileExistsError):
+            os.mkfifo(folder.wake, 0o600)
+        return cls(lock, os.open(folder.wake, os.O_RDWR | os.O_NONBLOCK))
+
+    @classmethod
+    def inherit(cls, lock: int, wake: int) -> Self:
+        for descriptor in (lock, wake):
+            os.set_inheritable(descriptor, False)  # A step that held one would pass for the runner.
+        return cls(lock, wake)
+
+    def close(self) -> None:
+        os.close(self.lock)
+        os.close(self.wake)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _open_wake(folder: RunFolder) -> int | None:
+    # Testing the lock instead would make a would-be owner fail for that instant.
+    try:
+        return os.open(folder.wake, os.O_WRONLY | os.O_NONBLOCK)
+    except OSError:
+        return None
+
+
+def has_owner(folder: RunFolder) -> bool:
+    if (pipe := _open_wake(folder)) is not None:
+        os.close(pipe)
+    return pipe is not None
+
+
+def wake_owner(folder: RunFolder) -> None:
+    if (pipe := _open_wake(folder)) is not None:
+        with suppress(BlockingIOError, BrokenPipeError):
+            os.write(pipe, b"!")
+        os.close(pipe)
+
+
+def await_no_owner(folder: RunFolder) -> None:
+    with open(folder.owner_lock) as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
