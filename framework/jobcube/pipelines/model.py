@@ -30,6 +30,7 @@ class Pipeline(Struct, frozen=True, kw_only=True):
     base: Path  # Absolute. What `files` are relative to.
     source: bytes  # Loads again as this same pipeline.
     params: dict[str, Schema] = {}
+    param_lines: dict[str, int | None] = {}
     files: tuple[str, ...] = ()  # Files and folders inside `base`, with globs expanded.
     parallelism: int | None = None
     private_workspaces: bool = False  # `workspace: none`.

@@ -1,0 +1,74 @@
+"""Commands that look at a pipeline without running it."""
+
+import sys
+
+import click
+
+from jobcube.cli.options import current_config, json_option, params_option, print_json
+from jobcube.errors import InvalidInput, Problem
+
+pipeline_argument = click.argument("file", metavar="PIPELINE", type=click.Path())
+
+
+@click.command()
+@pipeline_argument
+@params_option
+@json_option
+def validate(file: str, params: dict[str, str], as_json: bool) -> None:
+    """Report every mistake in a pipeline, as far as its params decide it."""
+    from jobcube.pipelines import Scope, bind_params, load, preview
+    from jobcube.pipelines.params import no_value
+
+    problems: list[Problem] = []
+    name = steps = None
+    try:
+        pipeline = load(file, current_config())
+        name, steps = pipeline.name, len(pipeline.steps)
+        problems += pipeline.warnings
+        bound = bind_params(pipeline, params, partial=True)
+        problems += [
+            no_value(pipeline, key)._replace(warning=True) for key in pipeline.params if key not in bound
+        ]
+        for _ in preview(pipeline, Scope(params=bound, run={})):
+            pass
+    except InvalidInput as error:
+        problems += error.problems
+    valid = all(problem.warning for problem in problems)
+
+    if as_json:
+        listed = [problem._asdict() for problem in problems]
+        print_json({"valid": valid, "pipeline": name, "steps": steps, "problems": listed})
+    elif valid:
+        click.echo(f"{file} is valid: {steps} step{'s' * (steps != 1)}")
+    if problems:
+        click.echo("\n".join(map(str, problems)), err=True)
+    sys.exit(0 if valid else InvalidInput.exit_code)
+
+
+@click.command()
+@pipeline_argument
+@click.option(
+    "--format", "style", type=click.Choice(["text", "mermaid"]), default="text", help="Default: text."
+)
+@click.option("--mermaid", is_flag=True, help="Short for --format mermaid.")
+@json_option
+def graph(file: str, style: str, mermaid: bool, as_json: bool) -> None:
+    """Draw a pipeline's steps, and what each one needs."""
+    from jobcube.pipelines import drawing, load
+
+    pipeline = load(file, current_config())
+    if as_json:
+        steps = {
+            step.name: {
+                "template": step.template.name,
+                "needs": step.needs,
+                "stage": number,
+                "finally": step.final,
+            }
+            for number, stage in enumerate(drawing.stages(pipeline), 1)
+            for step in stage
+        }
+        print_json({"pipeline": pipeline.name, "steps": steps})
+    else:
+        draw = drawing.as_mermaid if mermaid or style == "mermaid" else drawing.as_tree
+        click.echo("\n".join(draw(pipeline)))

@@ -1,0 +1,111 @@
+"""`for_each`: a list, a product of lists, or an expression that gives either."""
+
+import itertools
+import json
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from jobcube.documents import line_of, to_data
+from jobcube.pipelines.expressions import Lookup
+from jobcube.pipelines.interpolation import Interpolated, Mistake, compile_tree, fields_in, leaves
+from jobcube.pipelines.limits import MAX_FAN_OUT
+from jobcube.pipelines.values import (
+    Undeclared,
+    WrittenFloat,
+    WrittenInt,
+    as_written,
+    describe,
+    is_placeholder,
+    plain,
+)
+
+Axes = dict[str | None, Any]  # A plain list is the one axis, with no name.
+
+
+class ForEach:
+    def __init__(self, node: Any, report: Callable[[Mistake], None]) -> None:
+        self.line = line_of(node)
+        self.tree = _typed(compile_tree(node, report))
+        self.fields = fields_in(self.tree)
+        self._keeps_text = any(isinstance(leaf, WrittenInt | WrittenFloat) for leaf in leaves(self.tree))
+        self._fixed: Axes | None = None
+
+    def axes(self, lookup: Lookup) -> Axes:
+        """Each is a list, or in a preview perhaps a placeholder."""
+        if self._fixed is not None:
+            return self._fixed
+        value = _evaluated(self.tree, lookup)
+        axes: Axes = dict(value) if isinstance(value, Mapping) and value else {None: value}
+        axes = {name: self._as_list(name, axis) for name, axis in axes.items()}
+        if (size := count(axes)) > MAX_FAN_OUT:
+            raise Mistake(f"for_each: {size:,} instances are over the limit of {MAX_FAN_OUT:,}", self.line)
+        if not self.fields:
+            self._fixed = axes
+        return axes
+
+    def _as_list(self, name: str | None, value: Any) -> Any:
+        where = f"for_each.{name}" if name else "for_each"
+        if isinstance(value, Undeclared):
+            where += f": output '{value.name}' of step {value.step} is read as JSON"
+            try:
+                parsed = plain(json.loads(value))
+            except (ValueError, RecursionError):
+                parsed = None
+            value = parsed if isinstance(parsed, list) else value
+        if isinstance(value, list | tuple) or (is_placeholder(value) and not isinstance(value, Undeclared)):
+            return value
+        raise Mistake(f'{where}: expected a list, such as ["a", "b"], not {describe(value)}', self.line)
+
+    def items(self, lookup: Lookup) -> list[Any]:
+        """A list that is not known yet counts as one item, its placeholder."""
+        axes = self.axes(lookup)
+        lists = [[axis] if isinstance(axis, str) else plain(axis) for axis in axes.values()]
+        if None in axes:
+            return lists[0]
+        names = [str(name) for name in axes]
+        return [dict(zip(names, values, strict=True)) for values in itertools.product(*lists)]
+
+    def item_as_written(self, item: Any, index: int, lookup: Lookup) -> Any:
+        """A stored item is plain data, which has lost the difference between 3.1 and 3.10."""
+        if not self._keeps_text:
+            return item
+        chosen = {}
+        for name, axis in reversed(self.axes(lookup).items()):
+            if isinstance(axis, str):
+                chosen[name] = axis
+            elif axis:
+                index, position = divmod(index, len(axis))
+                chosen[name] = axis[position]
+        written = chosen[None] if None in chosen else dict(reversed(chosen.items()))
+        return written if plain(written) == item else item
+
+    @property
+    def keys(self) -> list[str] | None:
+        """What every item is known to have."""
+        return list(self.tree) if isinstance(self.tree, Mapping) else None
+
+
+def count(axes: Axes) -> int:
+    return math.prod(1 if isinstance(axis, str) else len(axis) for axis in axes.values())
+
+
+def _typed(tree: Any) -> Any:
+    if isinstance(tree, Mapping):
+        return {str(key): _typed(child) for key, child in tree.items()}
+    if isinstance(tree, list):
+        return [_typed(child) for child in tree]
+    return as_written(to_data(tree), tree)
+
+
+def _evaluated(tree: Any, lookup: Lookup) -> Any:
+    if isinstance(tree, Interpolated):
+        return tree.lone.value(lookup, _checked) if tree.lone else str(tree.render(lookup))
+    if isinstance(tree, dict):
+        return {key: _evaluated(child, lookup) for key, child in tree.items()}
+    return [_evaluated(child, lookup) for child in tree] if isinstance(tree, list) else tree
+
+
+def _checked(value: Any) -> Any:
+    plain(value)
+    return value

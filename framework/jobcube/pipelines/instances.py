@@ -1,0 +1,106 @@
+"""From a step and what is known to its instances: whether they run, how many there are, and what they do."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from jobcube.errors import InvalidInput, Problem
+from jobcube.pipelines.body import Body, Findings
+from jobcube.pipelines.context import Context, PreviewContext
+from jobcube.pipelines.graph import in_order
+from jobcube.pipelines.interpolation import Field, Mistake
+from jobcube.pipelines.limits import MAX_INSTANCES
+from jobcube.pipelines.model import Pipeline, Scope, Step
+from jobcube.workload import Task
+
+
+def per_item_condition(step: Step) -> bool:
+    """Whether `when` is asked for each instance, rather than once for the step."""
+    when = step.body.when
+    return isinstance(when, Field) and any(
+        root in ("item", "index") for root, *_ in when.expression.references
+    )
+
+
+def should_run(pipeline: Pipeline, step: Step, scope: Scope) -> bool:
+    body: Body = step.body
+    try:
+        return body.when is None or body.condition(_context(Context, pipeline, step, scope))
+    except Mistake as mistake:
+        raise InvalidInput(_problem(pipeline, step, mistake)) from None
+
+
+def items(pipeline: Pipeline, step: Step, scope: Scope) -> list[Any]:
+    body: Body = step.body
+    assert body.for_each is not None
+    try:
+        return body.for_each.items(Context(pipeline, step, scope))
+    except Mistake as mistake:
+        raise InvalidInput(_problem(pipeline, step, mistake)) from None
+
+
+def evaluate(pipeline: Pipeline, step: Step, scope: Scope) -> Task:
+    body: Body = step.body
+    if body.fixed and not body.values:
+        return body.fixed
+    findings = Findings(pipeline.file, previewing=False)
+    findings.step, findings.line = step.name, step.line
+    task = body.task(_context(Context, pipeline, step, scope), findings)
+    findings.finish()
+    assert task is not None
+    return task
+
+
+def preview(pipeline: Pipeline, scope: Scope) -> Iterator[tuple[Step, int | None, Task]]:
+    """Every instance that params do not rule out, each after those that it needs.
+
+    What only the run will tell is a placeholder, and a fan-out over such a value shows as one instance.
+    Mistakes are raised together, after the last sound instance.
+    """
+    findings = Findings(pipeline.file, previewing=True)
+    skipped: set[str] = set()
+    room = MAX_INSTANCES
+    order = in_order({name: step.needs for name, step in pipeline.steps.items()})
+    for step in sorted((pipeline.steps[name] for name in order), key=lambda step: step.final):
+        body: Body = step.body
+        findings.step, findings.line = step.name, step.line
+        before = len(findings.problems)
+        context = PreviewContext(pipeline, step, scope)
+        per_item = per_item_condition(step)
+        try:
+            unreachable = not (step.always or step.final or skipped.isdisjoint(step.needs))
+            if unreachable or not (per_item or body.condition(context)):
+                skipped.add(step.name)
+                continue
+            scopes = [scope]
+            if body.for_each:
+                found = body.for_each.items(context)
+                if (room := room - len(found)) < 0:
+                    message = f"the pipeline's instances are over the limit of {MAX_INSTANCES:,}"
+                    raise Mistake(message, body.for_each.line, costly=True)
+                scopes = [replace(scope, item=item, index=index) for index, item in enumerate(found)]
+            for instance in scopes:
+                context = _context(PreviewContext, pipeline, step, instance)
+                if per_item and not body.condition(context):
+                    continue
+                task = body.task(context, findings)
+                if task is None or len(findings.problems) > before:
+                    break  # The other instances would mostly repeat it.
+                yield step, instance.index, task
+        except Mistake as mistake:
+            findings.add(mistake)
+    findings.finish()
+
+
+def _context(kind: type[Context], pipeline: Pipeline, step: Step, scope: Scope) -> Any:
+    context = kind(pipeline, step, scope)
+    if step.fans_out and scope.index is not None:
+        context.scope = replace(
+            scope, item=step.body.for_each.item_as_written(scope.item, scope.index, context)
+        )
+    return context
+
+
+def _problem(pipeline: Pipeline, step: Step, mistake: Mistake) -> Problem:
+    return Problem(str(mistake), pipeline.file, mistake.line or step.line, step.name)

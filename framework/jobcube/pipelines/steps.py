@@ -1,0 +1,279 @@
+"""Read one step."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from jobcube.documents import Map, Text, describe, is_null, line_of
+from jobcube.documents.decoder import fields_of
+from jobcube.documents.scalars import as_boolean
+from jobcube.errors import InvalidInput, NotFound, Problem, suggest
+from jobcube.pipelines.body import Body, Findings, decode_settings
+from jobcube.pipelines.context import nothing_known
+from jobcube.pipelines.fan_out import ForEach
+from jobcube.pipelines.interpolation import Field, Interpolated, Mistake, compile_tree, fields_in, leaves
+from jobcube.pipelines.keys import VALUE_VARIABLE, GraphKeys, TaskKeys
+from jobcube.pipelines.limits import MAX_NAME_BYTES
+from jobcube.pipelines.model import Step
+from jobcube.pipelines.shell import refer_to_variables
+from jobcube.pipelines.values import check_passable, placeholder
+from jobcube.templates import Catalogue, Template, arguments
+from jobcube.workload import Program
+
+_GRAPH_KEYS = fields_of(GraphKeys)
+_TASK_KEYS = fields_of(TaskKeys)
+_MERGED_KEYS = ("args", "env", "secrets", "node_selector", "resources", "outputs", "pod")
+_BAD_NAME = re.compile(r"^[\s.]|\s$|[/\\\[\]\x00-\x1f\x7f]|\{\{")
+# Stands in for a template that could not be found, so that the step's other keys are still checked.
+UNKNOWN_TEMPLATE = Template(name="?", program=Program("?", ""), schema={"additionalProperties": True})
+
+
+class StepReader:
+    def __init__(self, defaults: Any, catalogue: Catalogue, findings: Findings) -> None:
+        self.catalogue = catalogue
+        self.findings = findings
+        self.defaults = self._known_keys(defaults, "defaults")
+        self.needs_nodes: dict[str, list[Any]] = {}  # As written, for their lines.
+        self.declaring: set[str] = set()  # Steps that have `outputs` of their own.
+        self._templates: dict[str, Template] = {}
+
+    def read(self, name: str, node: Any, final: bool) -> Step:
+        findings = self.findings
+        findings.step, findings.line = str(name), line_of(name)
+        self._check_name(name)
+        before = len(findings.problems)
+        own = self._known_keys(node)
+        keys = self._with_defaults(own)
+        graph = findings.decode({key: keys[key] for key in keys if key in _GRAPH_KEYS}, GraphKeys)
+        template = self._template(keys, quiet=len(findings.problems) > before)
+
+        needs = graph.get("needs", ())
+        self.needs_nodes[name] = [other for other in needs if other != name or "needs" in own]
+        if graph.get("outputs"):
+            self.declaring.add(name)
+        body = self._body(template, keys, default_image="image" not in own)
+        body.task(nothing_known, findings)
+        self._check_constants(body)
+        return Step(
+            name=str(name),
+            line=line_of(name),
+            template=template,
+            final=final,
+            always=graph.get("always", False),
+            allow_failure=graph.get("allow_failure", False),
+            fans_out=body.for_each is not None,
+            parallelism=graph.get("parallelism"),
+            outputs=template.outputs | graph.get("outputs", {}),
+            body=body,
+        )
+
+    def _check_name(self, name: str) -> None:
+        if not name or _BAD_NAME.search(name):
+            self.findings.add(
+                Mistake(
+                    "a step's name is also its folder's name: it cannot be empty, start with a dot, "
+                    "start or end with a space, or hold / \\ [ ] or {{",
+                    line_of(name),
+                )
+            )
+        elif len(name.encode()) > MAX_NAME_BYTES:
+            self.findings.add(
+                Mistake(f"a step's name may have at most {MAX_NAME_BYTES} bytes", line_of(name))
+            )
+
+    def _known_keys(self, node: Any, where: str = "") -> dict[str, Any]:
+        if not isinstance(node, Mapping):
+            if not is_null(node):
+                message = f"expected keys such as `run` or `template`, not {describe(node)}"
+                self.findings.add(Mistake(f"{where}: {message}" if where else message, line_of(node)))
+            return {}
+        keys = {}
+        for key, value in node.items():
+            if key in _GRAPH_KEYS or key in _TASK_KEYS:
+                if not is_null(value):
+                    keys[key] = value
+            elif not key.startswith("x-"):
+                self.findings.report(key, f"unknown key '{key}'{_nearest_key(key)}", where)
+        return keys
+
+    def _with_defaults(self, own: dict[str, Any]) -> dict[str, Any]:
+        if not self.defaults:
+            return own
+        keys = dict(own)
+        for key, default in self.defaults.items():
+            if key in ("run", "template") and ("run" in own or "template" in own):
+                continue
+            if key not in own:
+                keys[key] = default
+            elif key == "args" and isinstance(default, Mapping) and isinstance(own[key], Mapping):
+                written = {name.lstrip("-") for name in own[key]}
+                keys[key] = _merge(
+                    {k: v for k, v in default.items() if k.lstrip("-") not in written}, own[key]
+                )
+            elif key in _MERGED_KEYS:
+                keys[key] = _merge(default, own[key], deep=key == "pod")
+        return keys
+
+    def _template(self, keys: Mapping[str, Any], quiet: bool) -> Template:
+        """`quiet`: a mistake was just reported that may be the reason why the step names nothing to run."""
+        name = keys.get("template", "shell" if "run" in keys else None)
+        if "run" in keys and name != "shell":
+            self.findings.report(
+                name, "`run` is short for the template shell; use `run` or `template`, not both"
+            )
+        elif not isinstance(name, str):
+            if not quiet:
+                self.findings.report(None, "a step needs `run` (a shell command) or `template`")
+        else:
+            template = self._templates.get(name) or self._look_up(name)
+            if template.unavailable:
+                message = f"template {name} cannot run here: {template.unavailable}"
+                findings = self.findings
+                findings.problems.append(Problem(message, findings.file, line_of(name), findings.step, True))
+            return template
+        return UNKNOWN_TEMPLATE
+
+    def _look_up(self, name: str) -> Template:
+        try:
+            self._templates[name] = self.catalogue.get(name)
+        except NotFound as error:
+            self.findings.add(Mistake(str(error), line_of(name)))
+        except InvalidInput as error:  # A broken template is reported once, at its own lines.
+            self.findings.problems += error.problems
+            self._templates[name] = UNKNOWN_TEMPLATE
+        return self._templates.get(name, UNKNOWN_TEMPLATE)
+
+    def _body(self, template: Template, keys: Mapping[str, Any], default_image: bool) -> Body:
+        report = self.findings.add
+        fixed, open_settings = {}, {}
+        for key, node in keys.items():
+            if key in _TASK_KEYS:
+                tree = compile_tree(node, report)
+                (fixed if tree is node else open_settings)[key] = tree
+        values: dict[str, Field] = {}
+        given = self._arguments(template, keys, values)
+        args = Map(given)
+        args.line = given.line
+        for key, node in given.items():
+            if not isinstance(node, _Command):
+                args[key] = compile_tree(node, report)
+        open_args = any(isinstance(leaf, Interpolated) for leaf in leaves(args))
+        inherited = self._inherited(template) if template.argv == "cube-studio" else {}
+        when = self._when(keys["when"]) if "when" in keys else None
+        for_each = ForEach(keys["for_each"], report) if "for_each" in keys else None
+
+        fields = [*values.values(), *(for_each.fields if for_each else ())]
+        if open_args or open_settings or inherited:
+            fields += fields_in([args, open_settings, inherited])
+        return Body(
+            template=template,
+            settings=decode_settings(fixed, self.findings),
+            open_settings=open_settings,
+            args=args,
+            open_args=open_args,
+            values=values,
+            inherited=inherited,
+            default_image=default_image,
+            when=when,
+            for_each=for_each,
+            fields=[*fields, when] if isinstance(when, Field) else fields,
+        )
+
+    def _arguments(self, template: Template, keys: Mapping[str, Any], values: dict[str, Field]) -> Map:
+        """As written, but with each shell command's expressions moved to `values`."""
+        written = keys.get("args", {})
+        if not isinstance(written, Mapping):
+            self.findings.add(
+                Mistake(f"args: expected names and values, not {describe(written)}", line_of(written))
+            )
+            written = dict.fromkeys(template.schema.get("required", ()), placeholder("?"))
+        given = Map(written)
+        given.line = line_of(written)
+        names = {arguments.argument_name(template, key) for key in given}
+        if "run" in keys:
+            if "command" in names:
+                self.findings.report(written, "`run` is the argument 'command'; give only one of them")
+            given["command"] = keys["run"]
+        if template.argv == "cube-studio":
+            given |= {k: v for k, v in arguments.expression_defaults(template).items() if k not in names}
+        declared = arguments.properties(template)
+        for key, node in given.items():
+            is_shell = declared.get(arguments.argument_name(template, key), {}).get("x-shell")
+            if is_shell and isinstance(node, str) and "{{" in node:
+                given[key] = self._command(node, values)
+        return given
+
+    def _command(self, node: str, values: dict[str, Field]) -> "_Command":
+        command = Interpolated(node, self.findings.add)
+        variables = [f"{VALUE_VARIABLE}{len(values) + number + 1}" for number in range(len(command.fields))]
+        values.update(zip(variables, command.fields, strict=True))
+        try:
+            text = _Command(refer_to_variables(list(map(check_passable, command.pieces)), variables))
+        except ValueError as error:
+            culprit = getattr(error, "position", None)
+            self.findings.add(
+                Mistake(str(error), command.line if culprit is None else command.fields[culprit].line)
+            )
+            text = _Command(placeholder("?"))
+        text.line, text.quoted = command.line, True
+        return text
+
+    def _inherited(self, template: Template) -> dict[str, Any]:
+        volumes = [msgspec.structs.asdict(volume) for volume in template.volumes]
+        parts = {"env": template.env, "workdir": template.workdir, "volumes": volumes}
+        tree: dict[str, Any] = compile_tree(parts, self.findings.add)
+        return {} if tree is parts else tree
+
+    def _when(self, node: Any) -> Field | bool | None:
+        if (constant := as_boolean(node)) is not None and node not in ("0", "1"):
+            return constant
+        before = len(self.findings.problems)
+        tree = compile_tree(node, self.findings.add)
+        if isinstance(tree, Interpolated) and len(tree.fields) == 1 and not "".join(tree.pieces).strip():
+            return tree.fields[0]
+        if len(self.findings.problems) == before:
+            message = 'when: expected true, false or one whole expression, as in "{{ params.epochs > 1 }}"'
+            self.findings.add(Mistake(f"{message}, not {describe(node)}", line_of(node)))
+        return None
+
+    def _check_constants(self, body: Body) -> None:
+        try:
+            if body.for_each:
+                body.for_each.axes(nothing_known)
+        except Mistake as mistake:
+            self.findings.add(mistake)
+        try:
+            body.condition(nothing_known)
+        except Mistake as mistake:
+            self.findings.add(mistake)
+
+
+class _Command(Text):
+    """A shell command whose expressions have been taken out. Braces that are left in it are literal."""
+
+
+def _merge(below: Any, above: Any, deep: bool = False) -> Any:
+    if not (isinstance(below, Mapping) and isinstance(above, Mapping)):
+        return above
+    merged = Map({key: value for key, value in below.items() if key not in above})
+    for key, value in above.items():
+        merged[key] = _merge(below.get(key), value, deep) if deep else value
+    merged.line = line_of(above)
+    return merged
+
+
+_FROM_OTHER_TOOLS = {
+    **dict.fromkeys(("command", "cmd", "script", "shell"), "run"),
+    **dict.fromkeys(("depends", "depends_on", "dependencies", "after", "upstream"), "needs"),
+    **dict.fromkeys(("matrix", "with_items", "withItems", "withParam"), "for_each"),
+    **dict.fromkeys(("if", "condition"), "when"),
+    **dict.fromkeys(("with", "arguments", "params", "inputs"), "args"),
+    **dict.fromkeys(("cpu", "memory", "gpu", "gpus"), "resources"),
+    "environment": "env",
+}
+
+
+def _nearest_key(key: str) -> str:
+    return suggest(_FROM_OTHER_TOOLS.get(key, key), (*_GRAPH_KEYS, *_TASK_KEYS))
