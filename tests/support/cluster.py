@@ -4,14 +4,16 @@ import json
 import os
 import secrets
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from tests.support import REPO, program, wait_for, write
+from tests.support import REPO, installed, program, wait_for, write
 
 KUBECONFIG = os.environ.get("JOBCUBE_TEST_KUBECONFIG")
 BUSYBOX = "localhost/busybox:1"
 PYTHON = "localhost/python:3"
+SCIENCE = "localhost/science:1"  # PYTHON, with what the quickstart, notebook and transfer steps require.
 KINDS = "jobs,pods,configmaps,secrets,services,deployments"
 
 
@@ -20,6 +22,14 @@ def control(*args):
     if "TEST_CLUSTER_DIR" not in os.environ:
         pytest.skip("needs the cluster that tests/cluster/test-cluster starts")
     subprocess.run([REPO / "tests" / "cluster" / "test-cluster", *map(str, args)], check=True)
+
+
+def offline_build_options():
+    """Options for buildah, with which a Dockerfile's `pip install` works without a network."""
+    program("buildah")
+    settings = write(Path.home() / "pip.conf", "[global]\nno-index = true\nfind-links = /run/wheels\n")
+    mounts = ["-v", f"{installed('wheels')}:/run/wheels:ro", "-v", f"{settings}:/etc/pip.conf:ro"]
+    return ["--isolation", "chroot", *mounts]
 
 
 class Namespace:
