@@ -42,7 +42,7 @@ PATH=/usr/bin:/bin:$PATH
 # Reads by chunk, not by line, so that a progress bar is live and an endless line takes no memory.
 # Each secret holds back only a tail that could be its beginning. awk cannot carry NUL: it becomes "?".
 jc_mask() {
-    LC_ALL=C awk -v names="$jc_secrets" '
+    awk -v names="$jc_secrets" '
     function add(text, shortest,    at) {
         sub(/^[ \t\r\n]+/, "", text); sub(/[ \t\r\n]+$/, "", text)
         if (length(text) < shortest) return
@@ -78,6 +78,7 @@ jc_mask() {
 jc_relay() {
     trap '' TERM INT HUP
     exec <&4 4<&- 5>&-
+    export LC_ALL=C
     if [ -z "$jc_secrets" ]; then
         [ -z "$jc_echo" ] || exec tee -a "$jc_log"
         exec cat >>"$jc_log"

@@ -89,30 +89,26 @@ class Process:
             pid = self._record().pid
             if pid is None:  # The wrapper is a millisecond old.
                 asyncio.get_running_loop().call_later(0.01, self.stop)
-            else:
-                self._stopping = True
-                tree.send(tree.members(self._mark, among=[pid]), signal.SIGTERM)
+            elif tree.belongs(pid, self._mark):  # On a shared disk, the id may be another machine's.
+                self._stopping = tree.send([pid], signal.SIGTERM)
 
     def is_alive(self) -> bool:
         return not self._lock(fcntl.LOCK_NB) or bool(tree.members(self._mark))
 
     async def wait(self, timeout: float | None) -> Outcome:
         """Return once every process has ended. `timeout` is only for wording: the wrapper enforces it."""
-        usage, exit_code, among = Usage(), None, None
+        usage, exit_code, child = Usage(), None, None
         if self._exit and self._child and self._started:
             _, status, rusage = await asyncio.shield(self._exit)
             usage, exit_code = _usage(rusage), os.waitstatus_to_exitcode(status)
-            among = tree.born_since(self._child, self._started)
+            child = self._child, self._started
         elif not self._lock(fcntl.LOCK_NB):
             await _in_thread(self._lock)
         record = self._record()
         if record.ending is None and exit_code is not None and exit_code >= 0:
             # The disk had no room for the record.
             record = Record(ending="term" if self._stopping else "exit", code=exit_code, log_failed=True)
-        # An adopter goes by the mark alone: by now the session's number may be another's.
-        if leftovers := tree.members(self._mark, self._child, among):
-            grace = 0 if record.ending in ("term", "timeout") else self._grace
-            await tree.end(leftovers, self._mark, self._child, grace)
+        await tree.end(self._mark, child, 0 if record.ending in ("term", "timeout") else self._grace)
         outcome = self._judge(record, timeout)
         return replace(outcome, usage=usage, started_at=self._started, finished_at=self._finished(outcome))
 

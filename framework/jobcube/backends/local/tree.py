@@ -15,41 +15,34 @@ from contextlib import suppress
 _BRIEF = 0.25
 
 
-def born_since(pid: int, started: float) -> Iterable[int] | None:
-    """The few ids that a brief process can have caused, to save looking at all. None if unknown."""
-    if sys.platform != "linux" or time.time() - started > _BRIEF:
-        return None
-    newest = int((_read("/proc/loadavg").split() or [0])[-1])
-    return range(pid + 1, newest + 1) if pid <= newest < pid + 500 else None
+def members(mark: str, child: tuple[int, float] | None = None) -> list[int]:
+    """`child` is the wrapper's id and start time, if this runner started it.
+
+    An adopter goes by the mark alone: by now the session's number may be another's.
+    """
+    session = child[0] if child else None
+    return [pid for pid in _candidates(child) if belongs(pid, mark, session)]
 
 
-def members(mark: str, session: int | None = None, among: Iterable[int] | None = None) -> list[int]:
-    if sys.platform != "linux":
-        return _portable_members(mark, session)
-    if among is None:
-        among = (int(name) for name in os.listdir("/proc") if name.isdecimal())
-    found = []
-    for pid in among:
-        try:
-            belongs = os.getsid(pid) == session or mark.encode() in _read(f"/proc/{pid}/environ")
-        except OSError:
-            continue
-        if belongs and _read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] not in b"ZX":
-            found.append(pid)
-    return found
+def belongs(pid: int, mark: str, session: int | None = None) -> bool:
+    try:
+        if sys.platform != "linux":
+            return _portably_belongs(pid, mark, session)
+        ours = os.getsid(pid) == session or mark.encode() in _read(f"/proc/{pid}/environ")
+    except OSError:
+        return False
+    return ours and _read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] not in b"ZX"
 
 
-async def end(pids: list[int], mark: str, session: int | None, grace: float) -> None:
-    """TERM, then KILL for what outlives the grace or was started meanwhile."""
+async def end(mark: str, child: tuple[int, float] | None, grace: float) -> None:
+    """TERM, then KILL for what outlives the grace."""
     deadline, pause = time.monotonic() + grace, 0.001
-    send(pids, signal.SIGTERM)
-    while pids:
-        if time.monotonic() >= deadline and not send(pids, signal.SIGKILL):
-            return
+    alive = send(members(mark, child), signal.SIGTERM)
+    while alive:
         # These are not our children, so nothing tells us when they end.
         await asyncio.sleep(pause)
         pause = min(2 * pause, 0.1)
-        pids = members(mark, session, pids) or members(mark, session)
+        alive = send(members(mark, child), signal.SIGKILL if time.monotonic() >= deadline else 0)
 
 
 def send(pids: Iterable[int], number: int) -> bool:
@@ -70,13 +63,25 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def _portable_members(mark: str, session: int | None) -> list[int]:
+def _candidates(child: tuple[int, float] | None) -> Iterable[int]:
+    if sys.platform != "linux":
+        import psutil
+
+        return psutil.pids()
+    if child and time.time() - child[1] < _BRIEF:
+        # Looking at every process would take longer than such a step did.
+        newest = int((_read("/proc/loadavg").split() or [0])[-1])
+        if child[0] <= newest < child[0] + 500:
+            return range(child[0] + 1, newest + 1)
+    return (int(name) for name in os.listdir("/proc") if name.isdecimal())
+
+
+def _portably_belongs(pid: int, mark: str, session: int | None) -> bool:
     import psutil
 
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            belongs = os.getsid(process.pid) == session or mark in str(process.environ())
-            if belongs and process.status() != psutil.STATUS_ZOMBIE:
-                found.append(process.pid)
-    return found
+    try:
+        process = psutil.Process(pid)
+        ours = os.getsid(pid) == session or mark in str(process.environ())
+        return ours and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
