@@ -18,6 +18,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     home: Path
     files: Path | None = None  # The frozen snapshot of the pipeline's `files`. It may be an empty folder.
     private_workspaces: bool = False  # The pipeline says `workspace: none`.
+    secret_names: frozenset[str] = frozenset()  # The variables that any step of the run calls secret.
     # Sees each finished manifest of a step last, and raises InvalidInput to refuse it.
     policy: Callable[[Manifest], None] | None = None
 

@@ -46,7 +46,8 @@ def headline(run: RunReport) -> str:
     counts = Counter(step.state for step in run.steps.values())
     steps = ", ".join(f"{count} {state}" for state, count in counts.items())
     joint = "in" if run.state.finished else "for"
-    return f"run {run.id} ({run.pipeline}) {run.state} {joint} {elapsed(run.created_at, run.finished_at)}: {steps}"
+    time = elapsed(run.created_at, run.finished_at)
+    return f"run {run.id} ({run.pipeline}) {run.state} {joint} {time}: {steps}"
 
 
 def notes(run: RunReport) -> list[str]:

@@ -15,6 +15,7 @@ from jobcube.backends.base import Manifest, RunInfo
 from jobcube.config import Config
 from jobcube.errors import InvalidInput, Problem
 from jobcube.kinds import kind_named
+from jobcube.pipelines.keys import STEP_FOLDERS
 from jobcube.pipelines.model import Pipeline, Scope, Step
 from jobcube.resources import GpuRequest, Resources
 from jobcube.scheduling import Scheduler
@@ -35,7 +36,7 @@ class Hooks(msgspec.Struct, frozen=True):
 
 
 def step_dir(step: str, index: int | None = None) -> str:
-    return f"_steps/{step}" if index is None else f"_steps/{step}/{index}"
+    return f"{STEP_FOLDERS}/{step}" if index is None else f"{STEP_FOLDERS}/{step}/{index}"
 
 
 class Plan:
@@ -70,7 +71,12 @@ class Plan:
         self.backend = open_backend(config, self.info)
         self.scheduler = Scheduler(config, self.info, self.backend)
         self.workspace = self.backend.workspace
-        self.run_values = {"id": run, "user": user, "workspace": self.workspace, "scheduled_at": scheduled_at}
+        self.run_values = {
+            "id": run,
+            "user": user,
+            "workspace": self.workspace,
+            "scheduled_at": scheduled_at or timestamp(submitted_at),
+        }
         self._env = {
             "JOBCUBE_WORKSPACE": self.workspace,
             "JOBCUBE_RUN_ID": run,
@@ -182,7 +188,8 @@ class Plan:
     def problem(self, instance: str | None, message: str, warning: bool = False) -> Problem:
         """Placed at its step, so that a fan-out's instances share one."""
         step = self.pipeline.steps.get((instance or "").partition("[")[0])
-        return Problem(message, self.pipeline.file, step and step.line, step and step.name, warning)
+        line, name = (step.line, step.name) if step else (None, None)
+        return Problem(message, self.pipeline.file, line, name, warning)
 
 
 def _without_gpus(resources: Resources) -> Resources:

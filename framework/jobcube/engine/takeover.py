@@ -93,7 +93,7 @@ async def resume(
 
 def _plan(store: Store, run: RunRecord, pipeline: Pipeline, config: Config, hooks: Hooks | None) -> Plan:
     return Plan(
-        pipeline,
+        replace(pipeline, name=run.pipeline),  # One with no `name` is called after its file.
         run.spec.params,
         config,
         run=run.id,

@@ -142,7 +142,7 @@ class Store:
         """Level 0 withdraws the request."""
         with transaction(self._database):
             self._database.execute(
-                "UPDATE runs SET cancel = CASE :level WHEN 0 THEN 0 ELSE max(cancel, :level) END WHERE id = :run",
+                "UPDATE runs SET cancel = iif(:level, max(cancel, :level), 0) WHERE id = :run",
                 {"level": level, "run": run},
             )
 
