@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jobcube.documents import is_null, line_of
+from jobcube.documents import Text, is_null, line_of, to_data
 from jobcube.errors import InvalidInput, Problem, suggest
 from jobcube.templates import validation, values
 from jobcube.templates.model import Schema, Template
@@ -17,12 +17,13 @@ def properties(template: Template) -> dict[str, Schema]:
 
 def argument_name(template: Template, written: str) -> str:
     """Its key in the schema and in `Task.args`. An imported template's undeclared ones stay as written."""
-    name = str(written).lstrip("-")
-    if written in properties(template) or (
-        template.argv == "cube-studio" and name not in properties(template)
-    ):
+    declared, name = properties(template), str(written).lstrip("-")
+    if written in declared:
         return str(written)
-    return name
+    if name in declared:
+        return name
+    undeclared = str(written) if template.argv == "cube-studio" else name
+    return next((key for key, part in declared.items() if name in part.get("x-aliases", ())), undeclared)
 
 
 def flag(template: Template, name: str) -> str:
@@ -49,7 +50,7 @@ def bind(template: Template, given: Mapping[str, Any], unknown: Unknown | None =
         if name in keys:
             problems.append(Problem(f"argument '{name}' is given twice", line=line_of(key)))
         keys[name] = key
-        if name not in declared and not _takes_undeclared(template):
+        if name not in declared and not takes_undeclared(template):
             message = f"template {template.name} has no argument '{name}'{suggest(name, declared)}"
             problems.append(Problem(message, line=line_of(key)))
             continue
@@ -60,8 +61,10 @@ def bind(template: Template, given: Mapping[str, Any], unknown: Unknown | None =
         try:
             args[name] = _value(template, name, node, part, unknown)
         except ValueError as error:
-            problems.append(Problem(f"argument '{name}': {error}", line=line_of(node) or line_of(key)))
-    defaults = {name: part["default"] for name, part in declared.items() if part.get("default") is not None}
+            problems.append(
+                Problem(f"argument '{str(key).lstrip('-')}': {error}", line=line_of(node) or line_of(key))
+            )
+    defaults = _defaults(template)
     for name in schema.get("required", ()):
         if name not in keys and _is_blank(defaults.get(name)):
             problems.append(
@@ -76,7 +79,15 @@ def bind(template: Template, given: Mapping[str, Any], unknown: Unknown | None =
     return {name: args[name] for name in declared if name in args} | args
 
 
-def _takes_undeclared(template: Template) -> bool:
+def bind_written(
+    template: Template, given: Mapping[str, Any], unknown: Unknown | None = None
+) -> dict[str, Any]:
+    """As `bind`, less the defaults: what a step would write to get these values."""
+    written = {argument_name(template, key) for key in given}
+    return {name: value for name, value in bind(template, given, unknown).items() if name in written}
+
+
+def takes_undeclared(template: Template) -> bool:
     schema = template.schema
     allowed = schema.get("additionalProperties", False) is not False or "patternProperties" in schema
     return allowed or template.argv == "cube-studio"
@@ -92,12 +103,30 @@ def _is_blank(node: Any) -> bool:
 
 
 def _value(template: Template, name: str, node: Any, part: Schema, unknown: Unknown | None) -> Any:
-    if isinstance(node, str) and _is_blank(node) and not is_null(node):
-        if name in template.schema.get("required", ()):
-            raise ValueError("is required, and may not be empty")
-        if template.argv == "cube-studio":
-            return ""  # How its forms say "not set", whatever the type.
+    if isinstance(node, str) and _is_blank(node) and name in template.schema.get("required", ()):
+        raise ValueError("is required, and may not be empty")
+    if template.argv == "cube-studio":
+        return _as_stored(node, part, template.schema, unknown)
     return values.typed(node, part, unknown, template.schema)
+
+
+def _as_stored(node: Any, part: Schema, root: Schema, unknown: Unknown | None) -> Any:
+    """Checked by its type, but left as cube-studio would store it, since that decides its argv."""
+    if node == "":
+        return ""  # How its forms say "not set", whatever the type.
+    if part.get("type") == "string" and (node is True or isinstance(node, Mapping | list)):
+        return to_data(node)
+    value = values.typed(node, part, unknown, root)
+    if not isinstance(node, str) or (isinstance(value, list | dict) and part.get("x-separators") != ","):
+        return value
+    bare = isinstance(node, Text) and not node.quoted
+    return value if bare and (isinstance(value, bool) or value == 0) else str(node)
+
+
+def _defaults(template: Template) -> dict[str, Any]:
+    stored = "x-stored-default" if template.argv == "cube-studio" else "default"
+    defaults = ((name, part.get(stored, part.get("default"))) for name, part in properties(template).items())
+    return {name: default for name, default in defaults if default is not None}
 
 
 def build_argv(template: Template, args: Mapping[str, Any]) -> tuple[str, ...]:

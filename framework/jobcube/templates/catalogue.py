@@ -19,7 +19,9 @@ BUILT_IN = _PACKAGE / FOLDER if (_PACKAGE / FOLDER).is_dir() else _PACKAGE.paren
 def search_paths(base: Path | None, config: Config) -> list[Path]:
     """Where to look, in order, for a pipeline in the folder `base`."""
     beside = [base / FOLDER] if base else []
-    paths = (*beside, FOLDER, *config.template_paths, BUILT_IN)
+    # In a project laid out as `jobcube import` writes it, job-template/ stands next to pipelines/.
+    above = [base.parent / FOLDER] if base and base.name == "pipelines" else []
+    paths = (*beside, Path(FOLDER), *above, *map(Path, config.template_paths), BUILT_IN)
     return list(dict.fromkeys(Path(os.path.abspath(path)) for path in paths))
 
 

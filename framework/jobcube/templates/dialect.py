@@ -32,7 +32,6 @@ def is_dialect(document: Mapping[str, Any]) -> bool:
 
 
 def convert(document: Mapping[str, Any], decoder: Decoder) -> Schema:
-    """Mistakes go to the decoder as errors, and rules that were set aside as warnings."""
     properties: dict[str, Schema] = {}
     required = []
     flags = {flag for specs in document.values() for flag in specs}
@@ -72,13 +71,15 @@ def _property(flag: str, written: Mapping[str, Any], decoder: Decoder) -> Schema
     elif default not in (None, [], {}):
         try:
             schema["default"] = default = values.typed(default, schema)
+            if type(default) is not type(spec["default"]):
+                schema["x-stored-default"] = spec["default"]  # What an imported template's argv is made of.
         except ValueError as error:
             decoder.report(written["default"], f"the default breaks its type: {error}", flag)
             return schema
     target = schema.get("items", schema)
     defaults = [] if default in (None, {}) else default if isinstance(default, list) else [default]
     if target.get("type") in _SCALARS.values():
-        _add_choices(target, spec, defaults)
+        _add_choices(target, kind, spec, defaults)
         for rule in (_range(spec, target, defaults), _pattern(spec, target)):
             if rule and not any(validation.mistakes(value, rule, rule) for value in defaults):
                 target |= rule
@@ -103,11 +104,12 @@ def _shape(flag: str, kind: str, spec: Mapping[str, Any], decoder: Decoder) -> S
     return {"type": "array", "items": item, "x-separators": ",; \t\n" if kind == "multiple" else ","}
 
 
-def _add_choices(schema: Schema, spec: Mapping[str, Any], defaults: list[Any]) -> None:
+def _add_choices(schema: Schema, kind: str, spec: Mapping[str, Any], defaults: list[Any]) -> None:
     if not isinstance(spec.get("choice"), list | dict) or not spec["choice"]:
         return
     choices = [values.coerce(choice, schema, schema) for choice in spec["choice"]]
-    free_text = spec.get("item_type") == "select-input"
+    # On text, a choice only fills a drop-down, and upstream's own pipelines go outside it.
+    free_text = schema["type"] == "string" and kind not in ("enum", "multiple")
     schema["examples" if free_text else "enum"] = choices + [
         value for value in defaults if value not in choices
     ]

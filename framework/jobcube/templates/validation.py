@@ -24,7 +24,7 @@ TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "null": ((type(None),), "null"),
 }
 _TEXT_NOTES = {"title", "description", "$comment", "$schema", "format"}
-_BOUNDS = {
+BOUNDS = {
     "minimum": "at least",
     "exclusiveMinimum": "more than",
     "maximum": "at most",
@@ -70,7 +70,7 @@ def schema_mistakes(schema: Schema) -> list[Mistake]:
 
     checker = Validator(Validator.META_SCHEMA, format_checker=_regex_checker())
     errors = (best_match([error]) for error in checker.iter_errors(schema))
-    mistakes = dict((tuple(error.absolute_path), _explain(error)) for error in errors)
+    mistakes = {tuple(error.absolute_path): _explain(error) for error in errors}
     return list(mistakes.items()) or list(_reference_mistakes(schema, schema))
 
 
@@ -122,9 +122,12 @@ def _leads_to(goal: Schema, part: Any, root: Schema, seen: set[int]) -> bool:
 def mistakes(value: Any, schema: Schema, root: Schema, unknown: Unknown | None = None) -> list[Mistake]:
     if unknown and isinstance(value, str) and unknown(value):
         return []
-    if is_plain(schema) and (value != "" or "minLength" not in schema):
-        if "type" not in schema or type(value) in TYPES[schema["type"]][0]:
-            return []
+    if (
+        is_plain(schema)
+        and (value != "" or "minLength" not in schema)
+        and ("type" not in schema or type(value) in TYPES[schema["type"]][0])
+    ):
+        return []
     from referencing import Registry
 
     errors = _validator()(root, registry=Registry()).evolve(schema=schema).iter_errors(value)
@@ -167,8 +170,8 @@ def _explain(error: Any) -> str:
     if keyword == "type":
         names = [rule] if isinstance(rule, str) else rule
         return f"expected {' or '.join(TYPES[name][1] for name in names)}, not {given}"
-    if keyword in _BOUNDS:
-        return f"must be {_BOUNDS[keyword]} {rule}, not {error.instance}"
+    if keyword in BOUNDS:
+        return f"must be {BOUNDS[keyword]} {rule}, not {error.instance}"
     if keyword == "enum":
         choices = [str(choice) for choice in rule]
         nearest = suggest(str(error.instance), choices)
