@@ -1,9 +1,9 @@
 """The labels and annotations by which objects are traced back to runs, attempts and replicas."""
 
+MANAGED = {"app.kubernetes.io/managed-by": "jobcube"}
 RUN = "jobcube.io/run"
 ATTEMPT = "jobcube.io/attempt"  # `Attempt.name`.
 ROLE = "jobcube.io/role"
-HELPER = "jobcube.io/helper"  # On a pod that only moves workspace files.
 
 # Annotations, because their values are not valid labels.
 STEP = "jobcube.io/step"
@@ -11,4 +11,9 @@ PIPELINE = "jobcube.io/pipeline"
 USER = "jobcube.io/user"
 QUEUE = "jobcube.io/queue"
 GPU_TYPE = "jobcube.io/gpu-type"
-GPUS = "jobcube.io/gpus"  # The cards of the whole attempt.
+HOLDER = "jobcube.io/holder"  # The `Attempt` as JSON, from which a queue that lost its data is rebuilt.
+CONTAINER = "kubectl.kubernetes.io/default-container"  # The step's own, among any sidecars.
+
+# Where the Job controller and the Training Operator write a replica's index.
+JOB_INDEX = "batch.kubernetes.io/job-completion-index"  # An annotation.
+OPERATOR_INDEX = "training.kubeflow.org/replica-index"  # A label.

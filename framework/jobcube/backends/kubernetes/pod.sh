@@ -1,0 +1,112 @@
+# The first process of a step's container:  sh pod.sh COMMAND [ARGUMENT]...
+# It makes the workspace ready, hands over to wrapper.sh, and reports the result to the runner.
+#
+# Settings are variables named JOBCUBE_POD_*:
+#   ATTEMPT     Names the folder of the record: the log, outputs and report that outlast the pod.
+#   FILES       Set if the pipeline has files.
+#   FIRST_RANK  The rank of this role's replica 0.
+#   RANKS       Names of the variables that get this replica's rank.
+#   GATE        Shell text that returns once the command may start. It may call `jc_say waiting REASON`.
+#   INSTALL     Python requirements to install first, one on each line.
+#
+# The container's log is: lines from `jc_say` up to "started", an exact copy of the record's log, perhaps
+# "outputs" with their base64, and "ended". The termination message is the report.
+
+jc_bundle=${0%/*} jc_run=${JOBCUBE_WORKSPACE%/*} jc_message=/dev/termination-log
+jc_image_path=$PATH
+PATH=/usr/bin:/bin:$PATH
+trap 'exit 143' TERM INT HUP
+
+jc_say() { echo "[jobcube $K8S_POD_NAME] $*"; }
+
+jc_refuse() {
+    echo "refused $*" >"$jc_message"
+    exit 125
+}
+
+# Asks the runner, which follows this log, for something that the pod cannot get by itself.
+jc_need() {
+    jc_say "needs $1"
+    until [ "$2" "$3" ]; do sleep 0.2; done
+}
+
+jc_usage() {
+    for jc_file in memory.peak memory/memory.max_usage_in_bytes; do
+        read -r jc_value <"/sys/fs/cgroup/$jc_file" && echo "memory=$jc_value"
+    done
+    read -r jc_value </sys/fs/cgroup/cpuacct/cpuacct.usage && echo "usage_usec=$((jc_value / 1000))"
+    for jc_file in cpu.stat memory.events memory/memory.oom_control; do
+        while read -r jc_key jc_value; do
+            case $jc_key in usage_usec | oom_kill) echo "$jc_key=$jc_value" ;; esac
+        done <"/sys/fs/cgroup/$jc_file"
+    done
+}
+
+jc_report() {
+    jc_words=
+    while read -r jc_line; do jc_words="$jc_words $jc_line"; done <"$jc_folder/status"
+    set -- $(TZ=UTC stat -c %y "$jc_folder/status")
+    jc_words="$jc_words $jc_record finished=$1T$2 $(jc_usage)"
+    set -- 0 0
+    [ ! -s "$jc_folder/log" ] || set -- $(wc -lc <"$jc_folder/log")
+    jc_words="$jc_words lines=$1 bytes=$2"
+    if [ "$JOBCUBE_RANK" = 0 ] && [ -s "$JOBCUBE_OUTPUTS" ]; then
+        set -- $(wc -c <"$JOBCUBE_OUTPUTS") $(md5sum <"$JOBCUBE_OUTPUTS")
+        jc_words="$jc_words outputs=$1 md5=$2"
+        # A termination message is cut at 4 KiB, and sooner in a pod with several containers.
+        if [ "$1" -le 1200 ]; then
+            jc_words="$jc_words inline=$(base64 <"$JOBCUBE_OUTPUTS" | tr -d '\n')"
+        elif [ "$1" -le 1048576 ]; then
+            jc_say outputs
+            base64 <"$JOBCUBE_OUTPUTS"
+        fi
+    fi
+    echo $jc_words >"$jc_message"
+    echo $jc_words >"$jc_folder/report"
+    jc_say ended
+} 2>/dev/null
+
+jc_say preparing
+# The steps of one run may use images with different users, and each must be able to change any file.
+umask 0
+[ -w "$jc_run" ] || jc_need access -w "$jc_run"
+if [ ! -d "$JOBCUBE_WORKSPACE" ]; then
+    if [ -z "${JOBCUBE_POD_FILES-}" ] || [ -e "$jc_bundle/files.tar.gz" ]; then
+        jc_error=$(sh "$jc_bundle/workspace.sh" "$jc_run" seed_from_bundle "$jc_bundle" 2>&1) ||
+            jc_refuse "the workspace cannot be set up: $jc_error"
+    else
+        jc_need files -d "$JOBCUBE_WORKSPACE"
+    fi
+fi
+[ $# -gt 0 ] || exit 0 # As an init container, for an image whose own entry point runs unwrapped.
+
+jc_folder=$jc_run/attempts/$JOBCUBE_POD_ATTEMPT.$JOBCUBE_ROLE-$JOBCUBE_REPLICA_INDEX
+[ -d "$jc_run/attempts" ] || mkdir -p "$jc_run/attempts"
+if ! jc_error=$(mkdir "$jc_folder" 2>&1); then
+    [ ! -d "$jc_folder" ] || jc_refuse "another pod has already run this attempt"
+    jc_refuse "the workspace cannot be written: $jc_error"
+fi
+for jc_name in ${JOBCUBE_POD_RANKS-}; do
+    export "$jc_name=$((JOBCUBE_POD_FIRST_RANK + JOBCUBE_REPLICA_INDEX))"
+done
+export JOBCUBE_OUTPUTS="$jc_folder/outputs" PYTHONUNBUFFERED="${PYTHONUNBUFFERED-1}"
+export PYTHONPATH="$jc_bundle/lib${PYTHONPATH:+:$PYTHONPATH}"
+true >"$JOBCUBE_OUTPUTS"
+
+if [ -n "${JOBCUBE_POD_INSTALL-}" ]; then
+    echo "$JOBCUBE_POD_INSTALL" >"$jc_folder/requirements.txt"
+    [ -w "${HOME-}" ] || export PYTHONUSERBASE="${PYTHONUSERBASE:-/tmp/jobcube-python}"
+    set -- sh -c 'PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet \
+        --disable-pip-version-check --no-warn-script-location --no-cache-dir -r "$0" && exec "$@"' \
+        "$jc_folder/requirements.txt" "$@"
+fi
+eval "${JOBCUBE_POD_GATE-}"
+unset JOBCUBE_POD_ATTEMPT JOBCUBE_POD_FILES JOBCUBE_POD_FIRST_RANK JOBCUBE_POD_RANKS JOBCUBE_POD_GATE \
+    JOBCUBE_POD_INSTALL
+
+JOBCUBE_WRAP_STATUS=$jc_folder/status JOBCUBE_WRAP_LOG=$jc_folder/log JOBCUBE_WRAP_ECHO=1
+JOBCUBE_WRAP_PIPE=/dev/shm/.$K8S_POD_NAME JOBCUBE_WRAP_EPILOGUE=jc_report
+true >"$JOBCUBE_WRAP_LOG"
+PATH=$jc_image_path
+jc_say started
+. "$jc_bundle/wrapper.sh"

@@ -1,0 +1,271 @@
+"""The one pod builder. `render` and `run` both use it, for every kind of step."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+
+import msgspec
+from msgspec.structs import replace
+
+from jobcube.backends.base import Manifest, RunInfo
+from jobcube.backends.kubernetes import labels, layout
+from jobcube.backends.kubernetes.api import Object
+from jobcube.backends.kubernetes.bundles import Bundle, Bundles
+from jobcube.backends.kubernetes.merge import merged
+from jobcube.backends.replica import command_line, replica_variables, wrapper_settings
+from jobcube.config import Config
+from jobcube.errors import InvalidInput
+from jobcube.resources import PodNeeds
+from jobcube.units import format_cpu, format_memory
+from jobcube.workload import Attempt, Role, Volume, Workload
+
+MAIN = "main"  # What patches call the step's container, whatever its final name.
+JOB_INDEX = f"metadata.annotations['{labels.JOB_INDEX}']"
+OPERATOR_INDEX = f"metadata.labels['{labels.OPERATOR_INDEX}']"
+# Stand in a kind's environment for what only the pod knows. RANK must be the whole of a value.
+INDEX, RANK = "@jobcube-index@", "@jobcube-rank@"
+
+_REPORT_SECONDS = 5  # After the wrapper's own KILL, for it to finish the log and report.
+_DOWNWARD = {
+    "K8S_NODE_NAME": "spec.nodeName",
+    "K8S_POD_NAME": "metadata.name",
+    "K8S_POD_IP": "status.podIP",
+    "K8S_HOST_IP": "status.hostIP",
+    "KFJ_NAMESPACE": "metadata.namespace",
+}
+
+
+def literal(text: str) -> str:
+    """Kubernetes expands `$(NAME)` and `$$` in commands and variables. This text comes through unchanged."""
+    return re.sub(r"\$(?=[$(])", "$$", text)
+
+
+class PodBuilder:
+    def __init__(self, config: Config, run: RunInfo) -> None:
+        self.config, self.settings, self.run = config, config.kubernetes, run
+        self.bundles = Bundles(run)
+
+    @cached_property
+    def volume(self) -> Volume | None:
+        return layout.workspace_volume(self.settings, self.run)
+
+    def image(self, written: str | None) -> str:
+        image = written or self.config.default_image
+        return self.config.images.get(image, image)
+
+    def run_metadata(self, name: str) -> Object:
+        metadata: Object = {"name": name, "labels": labels.MANAGED | {labels.RUN: self.run.id}}
+        if self.settings.namespace:
+            metadata["namespace"] = self.settings.namespace
+        if self.settings.owner:
+            metadata["ownerReferences"] = [self.settings.owner]
+        return metadata
+
+    def metadata(self, of: Workload | Attempt, name: str | None = None) -> Object:
+        """For each object of an attempt."""
+        attempt = of.attempt if isinstance(of, Workload) else of
+        placement = replace(attempt.placement, pods={}, overlay={}, note=None)
+        annotations = {
+            labels.PIPELINE: self.run.pipeline,
+            labels.STEP: attempt.step,
+            labels.USER: self.run.user,
+            labels.QUEUE: placement.queue,
+            labels.GPU_TYPE: placement.gpu_type,
+            labels.HOLDER: msgspec.json.encode(replace(attempt, placement=placement, handle=None)).decode(),
+        }
+        metadata = self.run_metadata(name or attempt.name)
+        metadata["labels"][labels.ATTEMPT] = attempt.name
+        return metadata | {"annotations": {key: value for key, value in annotations.items() if value}}
+
+    def config_maps(self, workload: Workload) -> list[Manifest]:
+        """What the pods of this workload mount. Steps of one run share them."""
+        head = {"apiVersion": "v1", "kind": "ConfigMap"}
+        return [
+            head | {"metadata": self.run_metadata(bundle.name), "immutable": True} | bundle.content
+            for bundle in self._bundles(workload)
+        ]
+
+    def template(
+        self,
+        workload: Workload,
+        role: Role,
+        container: str = MAIN,
+        index_field: str | None = None,
+        env: Mapping[str, str] | None = None,
+        gate: str = "",
+    ) -> Object:
+        """A finished pod template. `gate` is shell text that holds the command back: see pod.sh."""
+        task, attempt = workload.task, workload.attempt
+        needs = attempt.placement.pods.get(role.name, PodNeeds())
+        volumes, mounts = self._volumes(workload)
+        own: Object = {
+            "name": MAIN,
+            "image": task.image or self.config.default_image,
+            "env": self._environment(workload, role, index_field, env or {}, gate),
+            "resources": _resources(role, needs),
+            "volumeMounts": mounts,
+            "securityContext": {"allowPrivilegeEscalation": False},
+        }
+        spec: Object = {
+            "containers": [own],
+            "volumes": volumes,
+            "automountServiceAccountToken": task.service_account is not None,
+            "enableServiceLinks": False,  # A Service named `minio` would otherwise set MINIO_PORT.
+            "terminationGracePeriodSeconds": round(self.config.stop_grace) + _REPORT_SECONDS,
+        }
+        optional = {
+            "serviceAccountName": task.service_account,
+            "imagePullSecrets": [{"name": name} for name in task.image_pull_secrets],
+            "nodeSelector": task.node_selector | needs.node_selector,
+            "tolerations": list(needs.tolerations),
+            "runtimeClassName": needs.runtime_class,
+        }
+        spec |= {key: value for key, value in optional.items() if value}
+        start = ["sh", f"{layout.BUNDLE_MOUNT}/pod.sh"]
+        if command := command_line(task, layout.TEMPLATE_DIR):
+            own |= {"command": start, "args": list(map(literal, command))}
+        else:
+            if self._bundles(workload):
+                spec["initContainers"] = [own | {"name": "workspace", "command": start}]
+            if task.workdir:
+                own["workingDir"] = wrapper_settings(workload, layout.WORKSPACE, 0)["JOBCUBE_WRAP_WORKDIR"]
+            if task.argv:
+                own["args"] = list(map(literal, task.argv))
+        template = {"metadata": {"annotations": needs.annotations}, "spec": spec}
+        for patch in ({"spec": self.settings.pod}, _on_pod(attempt.placement.overlay), {"spec": task.pod}):
+            template = merged(template, _addressed(patch, container))
+        identity = self.metadata(attempt)
+        identity["labels"][labels.ROLE] = role.name
+        identity["annotations"][labels.CONTAINER] = container
+        template = merged(template, {"metadata": {key: identity[key] for key in ("labels", "annotations")}})
+        return template | {"spec": self.finished(template["spec"], container)}
+
+    def finished(self, spec: Object, container: str = MAIN) -> Object:
+        """A patched pod spec with its images rewritten, and with what no patch may change put back."""
+        spec = spec | {"restartPolicy": "Never"}
+        for key in ("initContainers", "containers"):
+            entries = spec.get(key, [])
+            if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+                raise InvalidInput(f"in a pod patch, {key} must be a list of mappings")
+            if entries:
+                spec[key] = [
+                    entry | {"image": self.image(entry["image"])}
+                    if isinstance(entry.get("image"), str)
+                    else entry
+                    for entry in entries
+                ]
+        if not spec.get("containers") or spec["containers"][0].get("name") != MAIN:
+            raise InvalidInput(f"a pod patch may not remove the step's container, '{MAIN}'")
+        for entry in spec["containers"]:
+            if "image" not in entry:
+                raise InvalidInput(
+                    f"a pod patch adds the container '{entry.get('name')}' with no image; "
+                    f"the step's own container is named '{MAIN}'"
+                )
+        spec["containers"][0] |= {"name": container}
+        return spec
+
+    def _bundles(self, workload: Workload) -> list[Bundle]:
+        if not command_line(workload.task, "") and self.bundles.files_size is None:
+            return []
+        return list(filter(None, (self.bundles.program(workload.task.program), self.bundles.files)))
+
+    def _volumes(self, workload: Workload) -> tuple[list[Object], list[Object]]:
+        volumes: list[Object] = [{"name": "jobcube-workspace"} | layout.workspace_source(self.volume)]
+        mounts: list[Object] = [{"name": "jobcube-workspace", "mountPath": layout.RUN_MOUNT}]
+        if self.volume:
+            mounts[0]["subPath"] = layout.run_folder(self.run)
+        if sources := [bundle.source for bundle in self._bundles(workload)]:
+            volumes.append({"name": "jobcube", "projected": {"sources": sources, "defaultMode": 0o755}})
+            mounts.append({"name": "jobcube", "mountPath": layout.BUNDLE_MOUNT, "readOnly": True})
+        if all(volume.path != "/dev/shm" for volume in workload.task.volumes):
+            volumes.append({"name": "shm", "emptyDir": {"medium": "Memory"}})
+            mounts.append({"name": "shm", "mountPath": "/dev/shm"})
+        for volume in workload.task.volumes:
+            if f"{volume.path}/".startswith((f"{layout.RUN_MOUNT}/", f"{layout.BUNDLE_MOUNT}/")):
+                raise InvalidInput(
+                    f"a volume cannot be mounted at {volume.path}, where jobcube's own files are"
+                )
+            # A pod that lists one claim twice never starts.
+            source = layout.volume_source(volume)
+            same = [old["name"] for old in volumes if volume.kind == "pvc" and source.items() <= old.items()]
+            if not same:
+                volumes.append({"name": f"volume-{len(volumes)}"} | source)
+            mount = {"name": (same or [volumes[-1]["name"]])[0], "mountPath": volume.path}
+            options = {"subPath": volume.sub_path, "readOnly": volume.read_only}
+            mounts.append(mount | {key: value for key, value in options.items() if value})
+        return volumes, mounts
+
+    def _environment(
+        self, workload: Workload, role: Role, index_field: str | None, group: Mapping[str, str], gate: str
+    ) -> list[Object]:
+        task, attempt = workload.task, workload.attempt
+        first_rank = next(replica.rank for replica in attempt.replicas if replica.role.name == role.name)
+        own = {**replica_variables(attempt, role, "0", RANK if index_field else str(first_rank)), **group}
+        if not role.resources.gpu.count:
+            own["NVIDIA_VISIBLE_DEVICES"] = "void"  # CUDA images set it to "all".
+        elif "NVIDIA_DRIVER_CAPABILITIES" not in workload.env:
+            own["NVIDIA_DRIVER_CAPABILITIES"] = "compute,utility"
+        if task.program.launcher:
+            own["JOBCUBE_TEMPLATE_DIR"] = layout.TEMPLATE_DIR
+        if self._bundles(workload):
+            own |= wrapper_settings(workload, layout.WORKSPACE, self.config.stop_grace)
+            if not task.program.launcher and not task.workdir:
+                del own["JOBCUBE_WRAP_WORKDIR"]  # An imported command is relative to its image's own.
+            ranks = [name for name, value in own.items() if value == RANK]
+            settings = {
+                "ATTEMPT": attempt.name,
+                "FILES": "" if self.bundles.files_size is None else "1",
+                "FIRST_RANK": str(first_rank) if ranks else "",
+                "RANKS": " ".join(ranks),
+                "GATE": gate,
+                "INSTALL": "\n".join(task.program.requires) if task.install else "",
+            }
+            own |= {f"JOBCUBE_POD_{name}": value for name, value in settings.items() if value}
+
+        fields = _DOWNWARD | ({"JOBCUBE_REPLICA_INDEX": index_field} if index_field else {})
+        sources: dict[str, Object] = {
+            name: {"fieldRef": {"fieldPath": path}} for name, path in fields.items()
+        }
+        for name in ("cpu", "memory"):  # With no limit, Kubernetes answers with what the node has.
+            if (variable := f"TASK_RESOURCE_{name.upper()}") not in own:
+                sources[variable] = {"resourceFieldRef": {"resource": f"limits.{name}"}}
+        for name, secret in task.secrets.items():
+            reference = {"name": secret.name, "key": secret.key}
+            sources[name] = {"secretKeyRef": reference | ({"optional": True} if secret.optional else {})}
+        values = {name: literal(value) for name, value in workload.env.items()}
+        for name, value in own.items():
+            values[name] = "" if value == RANK else literal(value).replace(INDEX, "$(JOBCUBE_REPLICA_INDEX)")
+        return [{"name": name, "valueFrom": source} for name, source in sources.items()] + [
+            {"name": name, "value": value} for name, value in values.items() if name not in sources
+        ]
+
+
+def _resources(role: Role, needs: PodNeeds) -> Object:
+    cpu, memory = role.resources.cpu, role.resources.memory
+    sizes = ({"cpu": format_cpu(cpu)} if cpu else {}) | ({"memory": format_memory(memory)} if memory else {})
+    limits = sizes | {name: str(count) for name, count in needs.limits.items()}
+    return {key: value for key, value in (("requests", sizes), ("limits", limits)) if value}
+
+
+def _on_pod(overlay: Object) -> Object:
+    """A GPU type's overlay may be written against a Job, a pod or a pod's spec."""
+    if not {"spec", "metadata"} & overlay.keys():
+        return {"spec": overlay}
+    spec = overlay.get("spec") or {}
+    template: Object = spec.get("template") or {"metadata": overlay.get("metadata") or {}, "spec": spec}
+    return template
+
+
+def _addressed(patch: Object, container: str) -> Object:
+    """A container of a patch that has no name, or the final name of the step's own, means the step's own."""
+    entries = (patch.get("spec") or {}).get("containers")
+    if not isinstance(entries, list):
+        return patch
+    entries = [
+        entry | {"name": MAIN}
+        if isinstance(entry, dict) and entry.get("name") in (None, container)
+        else entry
+        for entry in entries
+    ]
+    return patch | {"spec": patch["spec"] | {"containers": entries}}
