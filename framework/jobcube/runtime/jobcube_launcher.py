@@ -13,9 +13,10 @@ import math
 import os
 import re
 import sys
-from typing import Any, Dict, NamedTuple, Optional  # noqa: UP035
+import time
+from typing import Any, Dict, Mapping, NamedTuple, Optional  # noqa: UP035
 
-__all__ = ["Resources", "Task", "limit_threads", "task"]
+__all__ = ["Resources", "Submission", "Task", "limit_threads", "task"]
 
 Values = Dict[str, Any]  # noqa: UP006
 
@@ -49,6 +50,68 @@ class Task:
                 outputs.write(lines)
         else:
             print(lines, end="", flush=True)
+
+
+class Submission:
+    """Where a step's files go in the bucket, and who is told of its result."""
+
+    RETRY_DELAYS = (0.25, 0.5, 1, 2, 4, 8)
+
+    def __init__(self, env: Mapping[str, str] = os.environ) -> None:
+        self._env = env
+        self.id = env.get("SUBMISSION_ID") or env.get("JOBCUBE_RUN_ID") or "local"
+        self.bucket = env.get("MINIO_BUCKET")
+        self.endpoint = env.get("MINIO_ENDPOINT") or None
+        self.callback = env.get("CALLBACK_BASE_URL")
+        submitted = env.get("JOBCUBE_SUBMITTED_AT") or time.strftime("%Y%m%d%H%M%S", time.gmtime())
+        # With the time alone, the steps of a fan-out would overwrite each other's files.
+        parts = (re.sub(r"\D", "", submitted)[:14], env.get("JOBCUBE_RUN_ID"), env.get("JOBCUBE_STEP"))
+        self.timestamp = env.get("TIMESTAMP") or "-".join(filter(None, parts)).replace("[", ".").rstrip("]")
+        self.user = env.get("USER_ID") or env.get("JOBCUBE_USER") or "anonymous"
+
+    def url(self, folder: str, name: str) -> str:
+        return f"s3://{self.bucket}/submissions/{self.user}/{self.timestamp}_{folder}/{name}"
+
+    def post(self, status: str, result: Optional[str] = None, error: Optional[str] = None) -> bool:  # noqa: UP045
+        """False if there is no receiver. Raises OSError once the retries are used up."""
+        if not self.callback:
+            return False
+        from http.client import HTTPException
+        from urllib import parse, request
+
+        body = {"submissionId": self.id, "status": status, "resultPath": result}
+        if error:
+            body["error"] = error
+        # Not the default opener: it would follow a redirect with the token and without the body.
+        opener = request.OpenerDirector()
+        for handler in (
+            request.ProxyHandler,
+            request.HTTPHandler,
+            request.HTTPSHandler,
+            request.UnknownHandler,
+        ):
+            opener.add_handler(handler())
+        headers = {"Content-Type": "application/json"}
+        if self._env.get("CALLBACK_TOKEN"):
+            headers["Authorization"] = "Bearer " + self._env["CALLBACK_TOKEN"].strip()
+        url = self.callback.rstrip("/") + "/" + parse.quote(self.id, safe="")
+        for delay in (0, *self.RETRY_DELAYS):
+            time.sleep(delay)
+            try:
+                with opener.open(
+                    request.Request(url, json.dumps(body).encode(), headers), timeout=10
+                ) as reply:
+                    if reply.status < 300:
+                        return True
+                    cause = f"the receiver answered {reply.status} {reply.reason}"
+                    if reply.status < 500 and reply.status not in (408, 429):
+                        break
+            except ValueError:  # Its text could hold the token.
+                cause = "CALLBACK_BASE_URL or CALLBACK_TOKEN is malformed"
+                break
+            except (OSError, HTTPException) as failure:
+                cause = str(getattr(failure, "reason", failure))
+        raise OSError(f"the callback was not delivered: {cause}")
 
 
 def task() -> Task:

@@ -37,7 +37,7 @@ class LocalBackend:
         self._watched: dict[str, dict[str, Process]] = {}  # By attempt, then by replica.
         self._stopped: set[str] = set()
         # Every local step inherits every variable, so what one step calls secret is masked for all.
-        self._secrets: set[str] = set()
+        self._secrets = set(run.secret_names)
         self.workspace = str(self._folder.workspace)
         self.default_parallelism = max(2, environment.cores())
 
@@ -49,7 +49,6 @@ class LocalBackend:
         for workload in workloads:
             task = workload.task
             alike.setdefault((workload.attempt.step.partition("[")[0], *task.secrets), workload)
-            self._secrets.update(task.secrets)
         return [
             (workload.attempt.step, mistake)
             for workload in alike.values()
@@ -165,7 +164,8 @@ class LocalBackend:
                 "CUDA_VISIBLE_DEVICES": ",".join(attempt.placement.cards.get(replica.name, ())),
             }
             env["PYTHONPATH"] = environment.python_path(env)
-            env["JOBCUBE_WRAP_SECRETS"] = " ".join(name for name in self._secrets if env.get(name))
+            masked = (name for name in self._secrets if name in env and env[name] == os.environ.get(name))
+            env["JOBCUBE_WRAP_SECRETS"] = " ".join(masked)
             if kind_variables:
                 env |= kind_variables(task, Member(replica.role.name, index, rank, peers))
             if len(attempt.replicas) == 1 and not os.path.lexists(env["JOBCUBE_STEP_DIR"]):
