@@ -1,5 +1,6 @@
 """Commands that look at a pipeline without running it."""
 
+import gc
 import sys
 
 import click
@@ -19,6 +20,7 @@ def validate(file: str, params: dict[str, str], as_json: bool) -> None:
     from jobcube.pipelines import Scope, bind_params, load, preview
     from jobcube.pipelines.params import no_value
 
+    gc.disable()  # Nothing here becomes garbage, and looking for it takes a third of the time.
     problems: list[Problem] = []
     name = steps = None
     try:

@@ -1,7 +1,8 @@
 """The part of a step that becomes a Task: what is fixed is read once, and the rest for each instance."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from msgspec import Struct
@@ -10,11 +11,12 @@ from msgspec.structs import replace
 from jobcube.documents import Decoder, Map, line_of
 from jobcube.errors import InvalidInput
 from jobcube.kinds import kind_named
-from jobcube.pipelines.context import has_placeholder
+from jobcube.pipelines.context import has_placeholder, nothing_known
 from jobcube.pipelines.expressions import Lookup
-from jobcube.pipelines.fan_out import ForEach
+from jobcube.pipelines.fan_out import ForEach, Room
 from jobcube.pipelines.interpolation import Field, Mistake, render_tree
 from jobcube.pipelines.keys import VALUE_VARIABLE, TaskKeys
+from jobcube.pipelines.limits import MAX_COMMAND_VALUES_BYTES
 from jobcube.pipelines.values import Undeclared, as_text, check_passable, describe, is_placeholder
 from jobcube.resources import Resources
 from jobcube.templates import arguments
@@ -45,6 +47,17 @@ class Findings(Decoder):
         if mistake.costly:  # Finding the next one would take as long again.
             self.finish()
 
+    def adopt(self, error: InvalidInput) -> None:
+        for problem in error.problems:
+            self.add(Mistake(problem.message, problem.line))
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        try:
+            yield
+        except Mistake as mistake:
+            self.add(mistake)
+
 
 class Body(Struct, kw_only=True):
     template: Template
@@ -60,6 +73,19 @@ class Body(Struct, kw_only=True):
     fields: list[Field]  # Every expression of the step.
     fixed: Task | None = None  # All but `values`, when nothing else is open.
 
+    def check(self, findings: Findings, room: Room) -> None:
+        """Find the mistakes that no param or output could mend."""
+        task = self._build(nothing_known, findings)
+        if not (self.open_settings or self.open_args or self.inherited):
+            self.fixed = task
+        _texts({k: v for k, v in self.values.items() if v.is_constant}, nothing_known, findings)
+        if self.for_each:
+            with findings.catching():
+                room.take(self.for_each, nothing_known)
+        if isinstance(self.when, Field) and self.when.is_constant:
+            with findings.catching():
+                self.condition(nothing_known)
+
     def condition(self, lookup: Lookup) -> bool:
         """The answer of `when`. One that is not known yet counts as true."""
         answer = self.when.value(lookup, _boolean) if isinstance(self.when, Field) else self.when
@@ -68,14 +94,7 @@ class Body(Struct, kw_only=True):
     def task(self, lookup: Lookup, findings: Findings) -> Task | None:
         """None, or a Task that must not run, if this adds to the findings."""
         task = self.fixed or self._build(lookup, findings)
-        if not (self.open_settings or self.open_args or self.inherited):
-            self.fixed = task
-        values = {}
-        for name, field in self.values.items():
-            try:
-                values[name] = field.value(lookup, _passable_text)
-            except Mistake as mistake:
-                findings.add(mistake)
+        values = _texts(self.values, lookup, findings)
         return replace(task, env=task.env | values) if task and values else task
 
     def _build(self, lookup: Lookup, findings: Findings) -> Task | None:
@@ -89,8 +108,7 @@ class Body(Struct, kw_only=True):
         try:
             args = arguments.bind(template, given, is_placeholder if findings.previewing else None)
         except InvalidInput as error:
-            for problem in error.problems:
-                findings.add(Mistake(problem.message, problem.line))
+            findings.adopt(error)
             return None
         argv = arguments.build_argv(template, args)
         for before_it, word in zip(("", *argv), argv, strict=False):
@@ -109,7 +127,12 @@ class Body(Struct, kw_only=True):
             image=arguments.image_from(template, given, args) or images[0] or images[1] or None,
             **_over_template(template, settings),
         )
-        return task if template.kind == "job" else _checked_group(task, template, findings)
+        try:
+            if template.kind != "job":
+                kind_named(template.kind).roles(task)
+        except InvalidInput as error:
+            findings.adopt(error)
+        return task
 
     def _template(self, lookup: Lookup, findings: Findings) -> Template:
         if not self.inherited:
@@ -152,6 +175,21 @@ def _boolean(value: Any) -> bool:
     return value
 
 
+def _texts(fields: Mapping[str, Field], lookup: Lookup, findings: Findings) -> dict[str, str]:
+    texts, size = {}, 0
+    for name, field in fields.items():
+        try:
+            texts[name] = field.value(lookup, _passable_text)
+        except Mistake as mistake:
+            findings.add(mistake)
+        if (size := size + len(texts.get(name, ""))) > MAX_COMMAND_VALUES_BYTES:
+            message = (
+                f"the command's values are over the limit of {MAX_COMMAND_VALUES_BYTES >> 20} MiB together"
+            )
+            findings.add(Mistake(f"{message}; pass a file instead", field.line, costly=True))
+    return texts
+
+
 def _passable_text(value: Any) -> str:
     return check_passable(as_text(value))
 
@@ -159,7 +197,7 @@ def _passable_text(value: Any) -> str:
 def _over_template(template: Template, settings: dict[str, Any]) -> dict[str, Any]:
     """The step's settings laid over the template's, as fields of a Task."""
     env = template.env | settings.get("env", {})
-    fields = settings | {
+    fields: dict[str, Any] = settings | {
         "env": {name: text for name, text in env.items() if name not in settings.get("secrets", ())},
         "resources": template.resources,
         "volumes": template.volumes,
@@ -177,20 +215,3 @@ def _over_template(template: Template, settings: dict[str, Any]) -> dict[str, An
     cache = settings.get("cache", False)
     fields["cache"] = None if cache is False else Cache() if cache is True else Cache(**cache)
     return fields
-
-
-def _checked_group(task: Task, template: Template, findings: Findings) -> Task:
-    """A kind counts its replicas from the arguments, so in a preview unknown numbers take their defaults."""
-    if findings.previewing:
-        args = dict(task.args)
-        for name, schema in arguments.properties(template).items():
-            if is_placeholder(args.get(name)) and schema.get("type") != "string":
-                args[name] = schema.get("default")
-        task = replace(task, args={name: value for name, value in args.items() if value is not None})
-    try:
-        kind_named(task.kind).roles(task)
-    except InvalidInput as error:
-        for problem in error.problems:
-            if not (findings.previewing and is_placeholder(problem.message)):
-                findings.add(Mistake(problem.message, None))
-    return task

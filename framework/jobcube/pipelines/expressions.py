@@ -10,7 +10,6 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from jobcube.pipelines.limits import MAX_EXPRESSION_LENGTH
 from jobcube.pipelines.values import Absent
 
 if TYPE_CHECKING:
@@ -26,8 +25,9 @@ _SEGMENT = re.compile(r"""\.([\w-]+)|\[\s*(?:(-?\d+)|'([^'\\]*)'|"([^"\\]*)")\s*
 _PATH = r"""(?:\.\w++(?!\s*\()|\[\s*(?:-?\d+|'[^'\\]*'|"[^"\\]*")\s*\])*"""
 # A step cannot be subtracted from, so a hyphen after `steps.` is part of its name.
 _REFERENCE = rf"(?:steps\.[\w-]++(?!\s*\()|(?:{'|'.join(ROOTS)})\b(?!\s*=[^=])){_PATH}"
+_NUMBER = r"(?<![0-9][eE][-+])[0-9]+(?:\.[0-9]+)?(?![\w.])"  # Other spellings stay, for Jinja to read.
 _LIFTED = re.compile(
-    rf"(?P<string>{STRING})|(?<![\w.])(?:(?P<reference>{_REFERENCE})|(?P<number>[0-9]+(?:\.[0-9]+)?)(?![\w.])"
+    rf"(?P<string>{STRING})|(?<![\w.])(?:(?P<reference>{_REFERENCE})|(?P<number>{_NUMBER})"
     r"|(?P<reserved>_\d+\b))",
     re.DOTALL,
 )
@@ -37,13 +37,20 @@ class Expression:
     __slots__ = ("_formula", "_slots", "references", "source")
 
     def __init__(self, source: str) -> None:
-        if len(source) > MAX_EXPRESSION_LENGTH:
-            raise ValueError(f"an expression may have at most {MAX_EXPRESSION_LENGTH:,} characters")
+        if "__" in source and (internal := re.search(r"\.\s*(__\w+__)", re.sub(STRING, "", source))):
+            raise ValueError(f"'{internal[1]}' is out of reach: an expression sees only plain data")
         self.source = source
         self._slots: list[Any] = []
-        shape = _LIFTED.sub(self._lift, source)
+        shape = _LIFTED.sub(self._lift, source).strip()
         self.references: list[Reference] = [slot for slot in self._slots if isinstance(slot, tuple)]
-        self._formula = None if shape == "_0" else _formula(shape)
+        try:
+            self._formula = None if shape == "_0" else _formula(shape)
+        except ValueError as error:
+            raise ValueError(re.sub(r"(?<=')_(\d+)(?=')", self._unlift, str(error))) from None
+
+    def _unlift(self, match: re.Match[str]) -> str:
+        slot = self._slots[int(match[1])]
+        return spell(slot) if isinstance(slot, tuple) else str(slot)
 
     def _lift(self, match: re.Match[str]) -> str:
         text = match[0]
@@ -57,8 +64,7 @@ class Expression:
             return text  # Jinja knows its own escapes best.
         else:
             self._slots.append(text[1:-1])
-        space = " " if match.string[match.end() : match.end() + 1].isalpha() else ""
-        return f"{' ' * bool(match.start())}_{len(self._slots) - 1}{space}"
+        return f" _{len(self._slots) - 1} "
 
     @property
     def ordered(self) -> list[Reference]:
@@ -80,6 +86,7 @@ def spell(reference: Reference) -> str:
     return str(root) + "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
 
 
+@lru_cache(maxsize=256)
 def _reference(text: str) -> Reference:
     path: list[str | int] = [text.partition(".")[0].partition("[")[0]]
     for name, position, single, double in _SEGMENT.findall(text):

@@ -9,7 +9,7 @@ from typing import Any
 from jobcube.documents import line_of, to_data
 from jobcube.pipelines.expressions import Lookup
 from jobcube.pipelines.interpolation import Interpolated, Mistake, compile_tree, fields_in, leaves
-from jobcube.pipelines.limits import MAX_FAN_OUT
+from jobcube.pipelines.limits import MAX_FAN_OUT, MAX_INSTANCES
 from jobcube.pipelines.values import (
     Undeclared,
     WrittenFloat,
@@ -38,7 +38,7 @@ class ForEach:
         value = _evaluated(self.tree, lookup)
         axes: Axes = dict(value) if isinstance(value, Mapping) and value else {None: value}
         axes = {name: self._as_list(name, axis) for name, axis in axes.items()}
-        if (size := count(axes)) > MAX_FAN_OUT:
+        if (size := _count(axes)) > MAX_FAN_OUT:
             raise Mistake(f"for_each: {size:,} instances are over the limit of {MAX_FAN_OUT:,}", self.line)
         if not self.fields:
             self._fixed = axes
@@ -86,7 +86,19 @@ class ForEach:
         return list(self.tree) if isinstance(self.tree, Mapping) else None
 
 
-def count(axes: Axes) -> int:
+class Room:
+    """Counts the instances of a whole pipeline."""
+
+    left = MAX_INSTANCES
+
+    def take(self, for_each: ForEach, lookup: Lookup) -> None:
+        self.left -= _count(for_each.axes(lookup))
+        if self.left < 0:
+            message = f"the pipeline's instances are over the limit of {MAX_INSTANCES:,}"
+            raise Mistake(message, for_each.line, costly=True)
+
+
+def _count(axes: Axes) -> int:
     return math.prod(1 if isinstance(axis, str) else len(axis) for axis in axes.values())
 
 

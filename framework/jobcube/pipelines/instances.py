@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from jobcube.errors import InvalidInput, Problem
 from jobcube.pipelines.body import Body, Findings
 from jobcube.pipelines.context import Context, PreviewContext
+from jobcube.pipelines.fan_out import Room
 from jobcube.pipelines.graph import in_order
 from jobcube.pipelines.interpolation import Field, Mistake
-from jobcube.pipelines.limits import MAX_INSTANCES
 from jobcube.pipelines.model import Pipeline, Scope, Step
 from jobcube.workload import Task
 
@@ -59,26 +59,15 @@ def preview(pipeline: Pipeline, scope: Scope) -> Iterator[tuple[Step, int | None
     Mistakes are raised together, after the last sound instance.
     """
     findings = Findings(pipeline.file, previewing=True)
-    skipped: set[str] = set()
-    room = MAX_INSTANCES
-    order = in_order({name: step.needs for name, step in pipeline.steps.items()})
-    for step in sorted((pipeline.steps[name] for name in order), key=lambda step: step.final):
+    for step in _reachable(pipeline, scope, findings):
         body: Body = step.body
         findings.step, findings.line = step.name, step.line
         before = len(findings.problems)
-        context = PreviewContext(pipeline, step, scope)
         per_item = per_item_condition(step)
-        try:
-            unreachable = not (step.always or step.final or skipped.isdisjoint(step.needs))
-            if unreachable or not (per_item or body.condition(context)):
-                skipped.add(step.name)
-                continue
+        with findings.catching():
             scopes = [scope]
             if body.for_each:
-                found = body.for_each.items(context)
-                if (room := room - len(found)) < 0:
-                    message = f"the pipeline's instances are over the limit of {MAX_INSTANCES:,}"
-                    raise Mistake(message, body.for_each.line, costly=True)
+                found = body.for_each.items(PreviewContext(pipeline, step, scope))
                 scopes = [replace(scope, item=item, index=index) for index, item in enumerate(found)]
             for instance in scopes:
                 context = _context(PreviewContext, pipeline, step, instance)
@@ -88,9 +77,30 @@ def preview(pipeline: Pipeline, scope: Scope) -> Iterator[tuple[Step, int | None
                 if task is None or len(findings.problems) > before:
                     break  # The other instances would mostly repeat it.
                 yield step, instance.index, task
-        except Mistake as mistake:
-            findings.add(mistake)
     findings.finish()
+
+
+def _reachable(pipeline: Pipeline, scope: Scope, findings: Findings) -> list[Step]:
+    """The steps that may run. Too many instances are refused here, before any is built."""
+    reachable = []
+    skipped: set[str] = set()
+    room = Room()
+    order = in_order({name: step.needs for name, step in pipeline.steps.items()})
+    for step in sorted((pipeline.steps[name] for name in order), key=lambda step: step.final):
+        body: Body = step.body
+        context = PreviewContext(pipeline, step, scope)
+        try:
+            cut_off = not (step.always or step.final or skipped.isdisjoint(step.needs))
+            if cut_off or not (per_item_condition(step) or body.condition(context)):
+                skipped.add(step.name)
+                continue
+            if body.for_each:
+                room.take(body.for_each, context)
+            reachable.append(step)
+        except Mistake as mistake:
+            findings.step, findings.line = step.name, step.line
+            findings.add(mistake)
+    return reachable
 
 
 def _context(kind: type[Context], pipeline: Pipeline, step: Step, scope: Scope) -> Any:

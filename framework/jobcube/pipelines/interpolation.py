@@ -1,13 +1,13 @@
 """Values with `{{ }}` in them: found once when the pipeline loads, and filled in once for each instance."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from jobcube.documents import Map, Seq, Text, line_of
 from jobcube.pipelines.cost import TooCostly
 from jobcube.pipelines.expressions import STRING, Expression, Lookup, parse_expression
-from jobcube.pipelines.limits import MAX_VALUE_BYTES
+from jobcube.pipelines.limits import MAX_EXPRESSION_LENGTH, MAX_VALUE_BYTES
 from jobcube.pipelines.values import NotKnownYet, WrittenFloat, WrittenInt, as_text, placeholder, plain
 
 _BRACES = "{{ '{{' }}"
@@ -38,6 +38,10 @@ class Field:
         self.expression = expression
         self.line = line
 
+    @property
+    def is_constant(self) -> bool:
+        return not self.expression.references
+
     def value(self, lookup: Lookup, convert: Callable[[Any], Any]) -> Any:
         try:
             return convert(self.expression.evaluate(lookup))
@@ -57,7 +61,7 @@ class Interpolated:
         self.line = line = line_of(text)
         self.pieces = [""]
         self.fields: list[Field] = []
-        lines_are_kept = getattr(text, "block", False)
+        lines_are_kept = isinstance(text, Text) and text.block
         if line and lines_are_kept:
             line += 1
         at = counted = 0
@@ -67,7 +71,11 @@ class Interpolated:
             self.pieces[-1] += text[at:start]
             end = _end_of_expression(text, start + 2)
             if end is None:
-                report(Mistake(f"'{text[start : start + 40]}' has no closing }}}}{_ESCAPE_HINT}", line))
+                too_long = len(text) - start > MAX_EXPRESSION_LENGTH
+                hint = (
+                    f" within the limit of {MAX_EXPRESSION_LENGTH:,} characters" if too_long else _ESCAPE_HINT
+                )
+                report(Mistake(f"{text[start : start + 40]!r} has no closing }}}}{hint}", line))
                 self.pieces[-1] += placeholder("?")
                 return
             source, at = text[start + 2 : end].strip(), end + 2
@@ -116,7 +124,7 @@ def _quote(source: str) -> str:
 
 def _end_of_expression(text: str, start: int) -> int | None:
     depth = 0
-    for match in _INSIDE.finditer(text, start):
+    for match in _INSIDE.finditer(text, start, start + MAX_EXPRESSION_LENGTH + 2):
         if match[0] == "}" and depth <= 0 and text.startswith("}}", match.start()):
             return match.start()
         depth += (match[0] == "{") - (match[0] == "}")
@@ -159,8 +167,8 @@ def _rebuild(node: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def leaves(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, Mapping | list | tuple):
-        for child in tree.values() if isinstance(tree, Mapping) else tree:
+    if isinstance(tree, dict | list | tuple):
+        for child in tree.values() if isinstance(tree, dict) else tree:
             yield from leaves(child)
     else:
         yield tree

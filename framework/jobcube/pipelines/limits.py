@@ -5,6 +5,7 @@ MAX_FAN_OUT = 100_000
 MAX_INSTANCES = 200_000  # Of all steps together, as far as params decide them.
 MAX_NAME_BYTES = 200  # A folder's name holds 255, and an instance adds its index.
 MAX_VALUE_BYTES = 120 * 1024  # Linux refuses an argument or a variable of 128 KiB.
+MAX_COMMAND_VALUES_BYTES = 1024 * 1024  # And all of them together at 2 MiB.
 MAX_EXPRESSION_LENGTH = 2_000
 MAX_EXPRESSION_COST = 2_000_000  # See `cost.weigh`.
 MAX_INTEGER_BITS = 4_096

@@ -21,6 +21,7 @@ class Step(Struct, frozen=True, kw_only=True):
     fans_out: bool = False
     parallelism: int | None = None  # Among its own instances.
     outputs: dict[str, Schema] = {}  # The template's, then the step's.
+    secret_names: tuple[str, ...] = ()  # The variables under `secrets`.
     body: Any = None  # The keys that `evaluate` turns into a Task.
 
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jobcube.documents import Decoder, is_null, to_data
+from jobcube.documents import Decoder, is_null, line_of, to_data
 from jobcube.documents.scalars import as_number
 from jobcube.errors import InvalidInput, Problem, suggest
+from jobcube.pipelines.interpolation import leaves
 from jobcube.pipelines.model import Pipeline
 from jobcube.pipelines.values import as_written
 from jobcube.templates.model import Schema
@@ -16,8 +17,8 @@ _TYPE_NAMES = {bool: "boolean", int: "integer", float: "number", str: "string", 
 _SCHEMA_SIGNS = {"type", "default", "enum", "description", "anyOf", "oneOf"}
 _KEYWORDS = _SCHEMA_SIGNS | set(
     """$comment $defs $ref additionalProperties allOf const contains dependentRequired deprecated else
-    examples exclusiveMaximum exclusiveMinimum format if items maxItems maxLength maxProperties maximum minItems
-    minLength minProperties minimum multipleOf not pattern patternProperties prefixItems properties
+    examples exclusiveMaximum exclusiveMinimum format if items maxItems maxLength maxProperties maximum
+    minItems minLength minProperties minimum multipleOf not pattern patternProperties prefixItems properties
     propertyNames required then title uniqueItems""".split()  # noqa: SIM905
 )
 _INFERRED = "x-type-from-default"
@@ -30,6 +31,9 @@ def declare_params(nodes: Mapping[str, Any], decoder: Decoder) -> dict[str, Sche
         try:
             if not re.fullmatch(r"[^\s=]+", name):
                 raise ValueError("a param's name cannot hold spaces or '='")
+            if any("{{" in leaf for leaf in leaves(node)):
+                message = f"params.{name}: a default is plain text, so its expression is not evaluated"
+                decoder.problems.append(Problem(message, decoder.file, line_of(node), warning=True))
             params[name] = _declaration(node, decoder, f"params.{name}")
         except ValueError as error:
             decoder.report(node, str(error), f"params.{name}")
@@ -49,6 +53,10 @@ def _declaration(node: Any, decoder: Decoder, where: str) -> Schema:
         if schema.get("default") is not None and not {"type", "enum", "anyOf", "oneOf"} & schema.keys():
             schema = as_schema({"type": _type_of(schema["default"]), **node})
         return schema
+    for leaf in leaves(node) if not isinstance(node, str) else ():
+        if _PADDED.fullmatch(leaf) and not leaf.quoted and not leaf.startswith("0."):
+            message = f"{where}: {leaf} is read as the number {to_data(leaf)}; quote it to keep its text"
+            decoder.problems.append(Problem(message, decoder.file, leaf.line, warning=True))
     schema = {"type": _type_of(to_data(node)), _INFERRED: True}
     return schema | {"default": _value(node, schema)}
 

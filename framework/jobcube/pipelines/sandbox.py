@@ -97,7 +97,7 @@ class _Sandbox(SandboxedEnvironment):
         }
         names = [name for name in _ITEM_FILTERS + _OTHER_FILTERS if name in filters]
         self.filters = {name: _metered(name, filters[name]) for name in names}
-        self.tests = {name: _metered(name, test) for name, test in self.tests.items()}  # type: ignore[arg-type]
+        self.tests = {name: _metered(name, test) for name, test in self.tests.items()}
         self.binop_table = {name: _metered(name, operator) for name, operator in self.binop_table.items()}
         self.globals = {"range": cost.bounded_range}
 
@@ -107,7 +107,7 @@ class _Sandbox(SandboxedEnvironment):
         if isinstance(obj, tuple) and argument in getattr(obj, "_fields", ()):  # What `groupby` gives.
             return getattr(obj, argument)
         try:
-            return member(obj, argument)
+            return member(_defined(obj) if callable(obj) else obj, argument)
         except Absent as absent:
             return self.undefined(str(absent))
 
@@ -124,10 +124,12 @@ _sandbox = _Sandbox()
 
 def _defined(value: Any) -> Any:
     """Raise the error of any undefined name inside the value."""
+    if type(value) is Undefined:  # From an `if` with no `else`.
+        return ""
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
     if callable(value):
-        raise ValueError("this names a method; call it with (), or check the key's spelling")
+        raise ValueError("this names a function; call it with (), or check the key's spelling")
     for item in (
         value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
     ):
@@ -149,7 +151,7 @@ class Formula:
             _meter_concatenation(tree)
             self._template = _sandbox.from_string(nodes.Template([tree]).set_environment(_sandbox))  # type: ignore[arg-type]
         except TemplateSyntaxError as error:
-            raise ValueError(str(error.message).replace("end of template", "end of the expression")) from None
+            raise ValueError(re.sub("'?end of template'?", "end", str(error.message))) from None
         except (RecursionError, SyntaxError, MemoryError):
             raise ValueError("the expression nests too deeply or repeats an argument") from None
 
@@ -184,9 +186,6 @@ def _check_names(tree: nodes.Node, known_names: Sequence[str]) -> None:
         for call in tree.find_all(kind):
             if call.name not in known:
                 raise ValueError(f"unknown {kind.__name__.lower()} '{call.name}'{suggest(call.name, known)}")
-    for attribute in tree.find_all(nodes.Getattr):
-        if attribute.attr.startswith("__"):
-            raise ValueError(f"'{attribute.attr}' is out of an expression's reach")
 
 
 def _ordered_slots(tree: nodes.Node) -> Iterator[int]:

@@ -5,8 +5,8 @@ the quoting around each reference, so this follows the shell's quoting as far as
 """
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 _HOLE = "\0"  # Stands for a value while scanning. No command can hold one.
 
@@ -32,7 +32,8 @@ class UnsafePlace(ValueError):
         )
 
 
-def refer_to_variables(pieces: Sequence[str], variables: Sequence[str]) -> str:
+@lru_cache(maxsize=256)
+def refer_to_variables(pieces: tuple[str, ...], variables: tuple[str, ...]) -> str:
     """The command that has the value of one variable between each two pieces."""
     scanner = _Scanner(_HOLE.join(pieces))
     try:

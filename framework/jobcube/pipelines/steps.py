@@ -11,8 +11,7 @@ from jobcube.documents.decoder import fields_of
 from jobcube.documents.scalars import as_boolean
 from jobcube.errors import InvalidInput, NotFound, Problem, suggest
 from jobcube.pipelines.body import Body, Findings, decode_settings
-from jobcube.pipelines.context import nothing_known
-from jobcube.pipelines.fan_out import ForEach
+from jobcube.pipelines.fan_out import ForEach, Room
 from jobcube.pipelines.interpolation import Field, Interpolated, Mistake, compile_tree, fields_in, leaves
 from jobcube.pipelines.keys import VALUE_VARIABLE, GraphKeys, TaskKeys
 from jobcube.pipelines.limits import MAX_NAME_BYTES
@@ -37,6 +36,7 @@ class StepReader:
         self.defaults = self._known_keys(defaults, "defaults")
         self.needs_nodes: dict[str, list[Any]] = {}  # As written, for their lines.
         self.declaring: set[str] = set()  # Steps that have `outputs` of their own.
+        self._room = Room()
         self._templates: dict[str, Template] = {}
 
     def read(self, name: str, node: Any, final: bool) -> Step:
@@ -54,8 +54,8 @@ class StepReader:
         if graph.get("outputs"):
             self.declaring.add(name)
         body = self._body(template, keys, default_image="image" not in own)
-        body.task(nothing_known, findings)
-        self._check_constants(body)
+        body.check(findings, self._room)
+        secrets = keys.get("secrets")
         return Step(
             name=str(name),
             line=line_of(name),
@@ -66,6 +66,7 @@ class StepReader:
             fans_out=body.for_each is not None,
             parallelism=graph.get("parallelism"),
             outputs=template.outputs | graph.get("outputs", {}),
+            secret_names=tuple(map(str, secrets)) if isinstance(secrets, Mapping) else (),
             body=body,
         )
 
@@ -147,7 +148,8 @@ class StepReader:
 
     def _body(self, template: Template, keys: Mapping[str, Any], default_image: bool) -> Body:
         report = self.findings.add
-        fixed, open_settings = {}, {}
+        fixed: dict[str, Any] = {}
+        open_settings: dict[str, Any] = {}
         for key, node in keys.items():
             if key in _TASK_KEYS:
                 tree = compile_tree(node, report)
@@ -207,10 +209,10 @@ class StepReader:
 
     def _command(self, node: str, values: dict[str, Field]) -> "_Command":
         command = Interpolated(node, self.findings.add)
-        variables = [f"{VALUE_VARIABLE}{len(values) + number + 1}" for number in range(len(command.fields))]
+        variables = tuple(f"{VALUE_VARIABLE}{len(values) + n + 1}" for n in range(len(command.fields)))
         values.update(zip(variables, command.fields, strict=True))
         try:
-            text = _Command(refer_to_variables(list(map(check_passable, command.pieces)), variables))
+            text = _Command(refer_to_variables(tuple(map(check_passable, command.pieces)), variables))
         except ValueError as error:
             culprit = getattr(error, "position", None)
             self.findings.add(
@@ -237,17 +239,6 @@ class StepReader:
             message = 'when: expected true, false or one whole expression, as in "{{ params.epochs > 1 }}"'
             self.findings.add(Mistake(f"{message}, not {describe(node)}", line_of(node)))
         return None
-
-    def _check_constants(self, body: Body) -> None:
-        try:
-            if body.for_each:
-                body.for_each.axes(nothing_known)
-        except Mistake as mistake:
-            self.findings.add(mistake)
-        try:
-            body.condition(nothing_known)
-        except Mistake as mistake:
-            self.findings.add(mistake)
 
 
 class _Command(Text):

@@ -7,8 +7,7 @@ from typing import Any, NoReturn, Self
 
 from jobcube.errors import suggest
 from jobcube.pipelines.limits import MAX_VALUE_BYTES
-
-_PLACEHOLDER = "<run-time: "
+from jobcube.workload import PLACEHOLDER
 
 
 class Absent(ValueError):
@@ -20,12 +19,12 @@ class NotKnownYet(Exception):
 
 
 def placeholder(source: str) -> str:
-    return f"{_PLACEHOLDER}{source}>"
+    return f"{PLACEHOLDER}{source}>"
 
 
 def is_placeholder(text: object) -> bool:
     """Whether this is, or embeds, a preview's stand-in for a run-time value."""
-    return isinstance(text, str) and _PLACEHOLDER in text
+    return isinstance(text, str) and PLACEHOLDER in text
 
 
 class WrittenInt(int):
