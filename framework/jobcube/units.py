@@ -250,7 +250,7 @@ def format_duration(seconds: float) -> str:
     """The two largest units, such as `1h30m`. Below a minute, to the hundredth of a second."""
     if seconds < 60:
         return f"{round(seconds, 2 if seconds < 10 else 1):g}s"
-    parts, left = [], round(seconds)
+    parts, left = list[str](), round(seconds)
     for unit in "dhms":
         count, left = divmod(left, int(_SECONDS[unit]))
         if count or parts:

@@ -14,8 +14,8 @@ _LARGEST_CARD = 10**6  # MiB. More than this was written in bytes.
 
 WEBHOOK_DOWN = (
     "HAMi's webhook is not mutating pods, so they go to the default scheduler, which knows nothing of its "
-    "cards and reports 'Insufficient nvidia.com/gpumem'; check that the hami-scheduler pod is Ready, that the "
-    "API server can reach it, and that the namespace is not labelled hami.io/webhook=ignore"
+    "cards and reports 'Insufficient nvidia.com/gpumem'; check that the hami-scheduler pod is Ready, that "
+    "the API server can reach it, and that the namespace is not labelled hami.io/webhook=ignore"
 )
 
 
@@ -49,7 +49,7 @@ def mistakes(pods: Pods, cluster: Cluster) -> Iterator[str]:
     shares = " and ".join(name for name in hami.SHARES if name in pods.requests)
     if not cluster.has_hami:
         if shares and not any(name in node.allocatable for node in cluster.nodes for name in hami.SHARES):
-            yield f"this cluster cannot share cards: {shares} takes HAMi, which no node runs; ask for whole cards"
+            yield f"this cluster cannot share cards: no node runs HAMi ({shares}); ask for whole cards"
     elif bypass := bypasses_hami(pods):
         if shares:
             yield f"only HAMi's scheduler knows {shares}, and {bypass} keeps the pod from it"
@@ -76,7 +76,8 @@ def cautions(pods: Pods, cluster: Cluster) -> Iterator[str]:
     if cluster.has_hami and cluster.webhook_works is None:
         for pod in cluster.pods.get("", ()):
             if pod.spec.scheduler_name == "default-scheduler" and hami.asks_of(pod.spec.containers):
-                yield f"the pending pod {pod.metadata.namespace}/{pod.metadata.name} suggests that {WEBHOOK_DOWN}"
+                name = f"{pod.metadata.namespace}/{pod.metadata.name}"
+                yield f"the pending pod {name} suggests that {WEBHOOK_DOWN}"
                 break
 
 
@@ -88,7 +89,8 @@ def _resource_mistakes(container: FullContainer) -> Iterator[str]:
         amount = thousandths(quantity)
         if "/" not in name:
             if name not in _STANDARD and not name.startswith("hugepages-"):
-                yield f"the API server refuses the resource name '{name}'{suggest(name, _STANDARD + hami.RESOURCES)}"
+                hint = suggest(name, _STANDARD + hami.RESOURCES)
+                yield f"the API server refuses the resource name '{name}'{hint}"
             elif name in requests and thousandths(requests[name]) > amount:
                 yield f"its request of {requests[name]} {name} is above its limit of {quantity}"
         elif name == hami.MEMORY and amount >= _LARGEST_CARD * 1000:

@@ -174,8 +174,8 @@ def allocate(
 def _take(cards: Sequence[Card], used: dict[str, Use], ask: Ask, notes: Mapping[str, str]) -> str | None:
     if ask.count > len(cards) and all(card.mode != "mig" for card in cards):
         return (
-            f"has {counted(len(cards), 'physical card')}, and the pod asks for {ask.count} distinct ones; its "
-            f"{sum(card.count for card in cards)} allocatable {GPU} are sharing slots, not cards, "
+            f"has {counted(len(cards), 'physical card')}, and the pod asks for {ask.count} distinct ones; "
+            f"its {sum(card.count for card in cards)} allocatable {GPU} are sharing slots, not cards, "
             f"so ask for at most {len(cards)}"
         )
     policy = notes.get("hami.io/gpu-scheduler-policy", "spread")
@@ -208,6 +208,12 @@ def _take(cards: Sequence[Card], used: dict[str, Use], ask: Ask, notes: Mapping[
 def _load(card: Card, used: Mapping[str, Use]) -> float:
     slots, memory, cores = used.get(card.id, _UNUSED)
     return slots and slots / (card.count or 1) + memory / (card.devmem or 1) + cores / (card.devcore or 1)
+
+
+def part_taken(card: Card, use: Use) -> float:
+    """A share counts as its largest part of a card: of its slots, its memory or its cores."""
+    slots, memory, cores = use
+    return min(1, max(slots / (card.count or 1), memory / (card.devmem or 1), cores / (card.devcore or 100)))
 
 
 def _listed(text: str) -> list[str]:

@@ -43,7 +43,7 @@ class Expression(Fields):
 class Selector(Fields):
     """A label selector, or a term of a node affinity."""
 
-    match_labels: dict[str, str] = {}
+    match_labels: dict[str, str] = msgspec.field(default_factory=dict)
     match_expressions: tuple[Expression, ...] = ()
     match_fields: tuple[Expression, ...] = ()
 
@@ -76,7 +76,7 @@ class Affinity(Fields):
 class PodSpec(Spec):
     containers: tuple[FullContainer, ...] = ()
     init_containers: tuple[FullContainer, ...] = ()
-    node_selector: dict[str, str] = {}
+    node_selector: dict[str, str] = msgspec.field(default_factory=dict)
     tolerations: tuple[Toleration, ...] = ()
     affinity: Affinity = msgspec.field(default_factory=Affinity)
     security_context: Security = msgspec.field(default_factory=Security)

@@ -18,12 +18,11 @@ def over_quota(groups: Sequence[Pods], quotas: Sequence[Item], *, now: bool) -> 
         for key, hard in amounts(quota.spec.hard).items():
             wanted = sum(_charge(pods, key) * pods.replicas for pods in own)
             if wanted and wanted + used.get(key, 0) > hard:
-                remedy = (
-                    f"{describe_amount(key, used.get(key, 0))} in use" if now else "ask for less, or raise it"
-                )
+                allowed, needed, taken = (describe_amount(key, n) for n in (hard, wanted, used.get(key, 0)))
+                remedy = f"{taken} in use" if now else "ask for less, or have it raised"
                 yield (
                     f"the ResourceQuota {quota.metadata.namespace}/{quota.metadata.name} allows "
-                    f"{describe_amount(key, hard)} of {key}, and this needs {describe_amount(key, wanted)}; {remedy}"
+                    f"{allowed} of {key}, and this needs {needed}; {remedy}"
                 )
 
 

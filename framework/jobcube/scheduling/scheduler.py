@@ -1,36 +1,126 @@
 """One run's door to the queues and the GPUs."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+from jobcube import queues
 from jobcube.backends.base import Backend, RunInfo
 from jobcube.config import Config
 from jobcube.errors import InvalidInput
-from jobcube.resources import Placement
+from jobcube.queues.model import Unreachable
+from jobcube.resources import Placement, Resources
+from jobcube.scheduling.offers import Request, cpu_offer
 from jobcube.workload import Attempt, Task, Workload
+
+if TYPE_CHECKING:
+    from jobcube.scheduling.admission import Admission
 
 
 class Scheduler:
+    """Most steps need no GPU and meet no limit. They pass straight through, and import nothing more."""
+
     def __init__(self, config: Config, run: RunInfo, backend: Backend) -> None:
-        self._config = config
+        self._files = config
+        self._run = run
+        self._backend = backend
+        self._config: Config | None = None
+        self._store_fault: Unreachable | None = None
 
     async def check(self, workloads: Sequence[Workload]) -> list[tuple[str | None, str, bool]]:
-        return []
+        """(step, message, is_warning). A message that is no warning says why the step could never start."""
+        config = await self._settings()
+        findings: list[tuple[str | None, str, bool]] = []
+        for workload in workloads:
+            request = Request(workload.attempt, workload.task)
+            if self._needs_judging(config, request):
+                findings += await self._admission.check(request)
+        if self._store_fault:
+            # Its types and limits are unknown, so only steps that seem to need neither may go ahead.
+            requests = (Request(workload.attempt, workload.task) for workload in workloads)
+            harmless = not any(self._takes_a_slot(config, request) for request in requests)
+            return [(None, str(self._store_fault), harmless), *(findings if harmless else ())]
+        return findings
 
     def preview(self, attempt: Attempt, task: Task) -> Placement:
-        if any(role.resources.gpu.count for role in attempt.roles):
-            raise InvalidInput("GPU steps cannot be placed yet")
-        return Placement(queue=task.queue)
+        """The first choice, for `render`. It asks no cluster."""
+        request = Request(attempt, task)
+        if not request.gpus:
+            return Placement(queue=task.queue)
+        from jobcube.scheduling.cluster import preview
+
+        return preview(self._config or self._read_settings(), request)
 
     async def admit(
         self, attempt: Attempt, task: Task, waiting: Callable[[str | None, str], None]
     ) -> Placement:
-        return self.preview(attempt, task)
+        """Wait for a slot for all replicas. Raises InvalidInput for what `check` would refuse."""
+        config, request = await self._settings(), Request(attempt, task)
+        if self._needs_judging(config, request):
+            findings = await self._admission.check(request, final=True)
+            if refusals := [message for _, message, is_warning in findings if not is_warning]:
+                raise InvalidInput(*refusals)
+        if not self._takes_a_slot(config, request):
+            queue = cpu_offer(task).option.queue
+            return Placement(queue=queue if task.queue or queue in config.queues else None)
+        return await self._admission.admit(request, waiting)
+
+    def started(self, attempt: Attempt) -> None:
+        """The attempt's work now exists, so other runners can tell when it has ended."""
+        if attempt.placement.slot:
+            self._admission.started(attempt)
 
     async def readmit(self, attempt: Attempt) -> None:
-        return
+        """Take over the slot of an attempt that an earlier runner was granted."""
+        if attempt.placement.slot:
+            await self._settings()
+            await self._admission.readmit(attempt)
 
     async def release(self, attempt: Attempt) -> None:
-        return
+        if attempt.placement.slot or self._admitting:
+            await self._admission.release(attempt)
 
     async def close(self) -> None:
-        return
+        if self._admitting:
+            await self._admission.close()
+
+    @cached_property
+    def _admission(self) -> "Admission":
+        from jobcube.scheduling.admission import Admission
+
+        return Admission(self._files, self._config or self._files, self._run, self._backend)
+
+    @property
+    def _admitting(self) -> bool:
+        return "_admission" in vars(self)
+
+    async def _settings(self) -> Config:
+        """The files, under what administrators have stored."""
+        if self._admitting:
+            return self._admission.config
+        if self._config is None and self._files.redis:
+            import asyncio
+
+            return await asyncio.to_thread(self._read_settings)
+        return self._config or self._read_settings()
+
+    def _read_settings(self) -> Config:
+        try:
+            self._config = queues.effective_config(self._files, self._run.home)
+        except Unreachable as error:
+            self._config, self._store_fault = self._files, error
+        return self._config
+
+    def _takes_a_slot(self, config: Config, request: Request) -> bool:
+        if request.gpus:
+            return True
+        limits_exist = bool(config.queues or config.users)
+        return limits_exist and queues.is_limited(config, self._run.user, cpu_offer(request.task).option)
+
+    def _needs_judging(self, config: Config, request: Request) -> bool:
+        task = request.task
+        if task.queue or self._takes_a_slot(config, request):
+            return True
+        sized = any(role.resources != Resources() for role in request.attempt.roles)
+        particular = task.node_selector or task.pod or "NVIDIA_VISIBLE_DEVICES" in task.env
+        return config.backend == "kubernetes" and bool(sized or particular)

@@ -1,0 +1,180 @@
+"""Offers of a cluster's cards. Each is judged on the very manifests that the backend would create."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from jobcube.backends.base import Backend
+from jobcube.backends.kubernetes.api import NODES, PODS
+from jobcube.backends.kubernetes.client import Client
+from jobcube.config import Config
+from jobcube.config.gpus import GpuType
+from jobcube.errors import InvalidInput
+from jobcube.placement import hami
+from jobcube.placement.discovery import PRODUCT, UNNAMED, discover, stocks_of
+from jobcube.placement.fit import judge
+from jobcube.placement.inventory import Cluster
+from jobcube.placement.manifests import Pods, pods_of
+from jobcube.placement.objects import Item, pod_total
+from jobcube.placement.picking import Pool, pick_for_all, pools_of
+from jobcube.queues.model import Option
+from jobcube.resources import Placement
+from jobcube.scheduling.holders import cluster_id
+from jobcube.scheduling.offers import Offer, Offers, Request, cpu_offer
+from jobcube.scheduling.view import NO_NODE_RIGHTS, Follower, holder_of, read_cluster, webhook_works
+from jobcube.workload import Workload
+
+_UNRESOLVED = "resolved-at-submit"
+
+
+def cluster_pools(catalogue: Mapping[str, GpuType], cluster: Cluster) -> list[Pool]:
+    """With no catalogue, the cluster's own cards are the types."""
+    stocks = stocks_of(cluster.nodes or (), (gpu_type.resource_name for gpu_type in catalogue.values()))
+    return pools_of(catalogue or discover(stocks) or {UNNAMED: GpuType()}, stocks)
+
+
+def placement_in(pool: Pool, request: Request) -> Placement:
+    return Placement(
+        queue=request.task.queue or pool.queue,
+        gpu_type=pool.name,
+        pods={role.name: pool.needs(role.resources.gpu) for role in request.gpu_roles},
+        overlay=pool.gpu_type.overlay,
+    )
+
+
+def preview(config: Config, request: Request) -> Placement:
+    """The first choice, with no cluster to ask."""
+    if config.gpu_types:
+        pools, refused = pick_for_all(request.gpus, pools_of(config.gpu_types, ()))
+        if not pools:
+            raise InvalidInput("; ".join(refused))
+        return placement_in(pools[0], request)
+    wanted = request.gpus[0]
+    name = wanted.types[0] if wanted.types else UNNAMED
+    selector = {PRODUCT: _UNRESOLVED} if wanted.types or wanted.min_memory else {}
+    return placement_in(Pool(name=name, gpu_type=GpuType(), selector=selector), request)
+
+
+class ClusterSite:
+    def __init__(self, client: Client, backend: Backend, store: str, context: str | None) -> None:
+        self.warnings: list[str] = []
+        self._client = client
+        self._backend = backend
+        self._store = store
+        self._cluster = Cluster(nodes=None)
+        self._read = False
+        self._context = context
+        self._id = ""  # Known once a step wants a GPU.
+        self._reading = asyncio.Lock()
+        self._follower: Follower | None = None
+
+    async def prepare(self, request: Request) -> None:
+        async with self._reading:
+            if not self._read:
+                self._cluster = await read_cluster(self._client)
+                self._read = True
+                if self._cluster.nodes is None:
+                    self.warnings.append(NO_NODE_RIGHTS)
+            if request.gpus and not self._id:
+                if self._cluster.has_hami:
+                    self._cluster.webhook_works = await webhook_works(self._client)
+                self._id = await cluster_id(self._client, self._context)
+
+    async def follow(self, changed: Callable[[], None], *, usage: bool) -> None:
+        if self._cluster.nodes is None:
+            return
+        self._follower = self._follower or Follower(self._client, self._cluster, changed)
+        await asyncio.gather(*map(self._follower.follow, (NODES, PODS) if usage else (NODES,)))
+
+    async def close(self) -> None:
+        if self._follower:
+            await self._follower.close()
+
+    def offers(self, config: Config, request: Request) -> Offers:
+        if not request.gpus:
+            offer = cpu_offer(request.task)
+            pods = self._pods(request, offer.placement)
+            reasons = self._impossible(pods, config.kubernetes.scales_from_zero)
+            return Offers([] if reasons else [offer], reasons)
+        if (
+            self._cluster.nodes is None
+            and not config.gpu_types
+            and any(g.types or g.min_memory for g in request.gpus)
+        ):
+            fix = "describe the type with `jobcube gpu add NAME --selector KEY=VALUE`"
+            return Offers(
+                refused=[f"you may not list nodes, so there is no telling which have such cards; {fix}"]
+            )
+        pools, refused = pick_for_all(request.gpus, cluster_pools(config.gpu_types, self._cluster))
+        possible = []
+        for pool in pools:
+            pods = self._pods(request, placement_in(pool, request))
+            if reasons := self._impossible(pods, pool.gpu_type.scales_from_zero):
+                refused.append(f"{pool.name}: " * (pool.name != UNNAMED) + "; ".join(reasons))
+            else:
+                possible.append((pool, pods))
+        # With no other type to turn to, a pod is best off waiting in the cluster's own queue.
+        choosy = len(possible) > 1
+        return Offers([self._offer(pool, pods, request, choosy) for pool, pods in possible], refused)
+
+    def _pods(self, request: Request, placement: Placement) -> list[Pods]:
+        attempt = replace(request.attempt, placement=placement)
+        workload = Workload(attempt=attempt, task=request.task, env=request.task.env, step_dir="step")
+        pods = pods_of(self._backend.render(workload), self._client.namespace)
+        return [replace(role, together=True) for role in pods]
+
+    def _impossible(self, pods: Sequence[Pods], scales_from_zero: bool) -> list[str]:
+        verdict = judge(
+            pods, replace(self._cluster, pods={}, nodes=None if scales_from_zero else self._cluster.nodes)
+        )
+        return verdict.reasons if verdict.verdict == "never" else []
+
+    def _offer(self, pool: Pool, pods: Sequence[Pods], request: Request, choosy: bool) -> Offer:
+        placement = placement_in(pool, request)
+        assert placement.queue
+        gpus = sum(role.replicas * pool.cards_taken(role.resources.gpu) for role in request.gpu_roles)
+        option = Option(
+            queue=placement.queue, gpu_type=pool.name, gpus=gpus, pool=f"{self._id}/{pool.hardware}"
+        )
+        if pool.stocks and not pool.gpu_type.scales_from_zero:
+            option = replace(option, capacity=max(gpus, sum(stock.count for stock in pool.stocks)))
+            if choosy:
+                option = self._with_usage(option, pool, pods)
+        return Offer(option, placement)
+
+    def _with_usage(self, option: Option, pool: Pool, pods: Sequence[Pods]) -> Option:
+        """The queues count their own holders exactly. Add what they cannot know: other pods, and packing."""
+        assert option.capacity is not None
+        everyone = replace(self._cluster, quotas=[])
+        foreign = replace(
+            everyone, pods={node: list(filter(self._is_foreign, on)) for node, on in everyone.pods.items()}
+        )
+        without_us = judge(pods, foreign)
+        if without_us.verdict != "fits":
+            return replace(option, blocked=f"other pods hold it ({without_us.reasons[0]})")
+        blocked = None
+        if (
+            option.capacity - _held(pool, everyone) >= option.gpus
+            and (now := judge(pods, everyone)).verdict != "fits"
+        ):
+            blocked = f"it has free cards, but no room ({now.reasons[0]})"
+        capacity = max(option.gpus, option.capacity - _held(pool, foreign))
+        return replace(option, capacity=capacity, blocked=blocked, drains=bool(blocked))
+
+    def _is_foreign(self, pod: Item) -> bool:
+        _, slot = holder_of(pod)
+        return not (slot and slot.counts_in(self._store, pod.metadata.namespace == self._client.namespace))
+
+
+def _held(pool: Pool, cluster: Cluster) -> float:
+    """How many of the pool's cards the cluster's pods hold."""
+    held = 0.0
+    for stock in pool.stocks:
+        pods = cluster.pods.get(stock.node, ())
+        if stock.cards:
+            used = hami.usage(pods)
+            held += sum(hami.part_taken(card, used[card.id]) for card in stock.cards if card.id in used)
+        else:
+            held += sum(pod_total(pod.spec).get(stock.resource, 0) for pod in pods) / 1000
+    return held
