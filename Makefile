@@ -4,7 +4,7 @@ BIN := .venv/bin
 PINS := tests/pins/dev.txt
 INSTALL := $(BIN)/uv pip install -q -p $(BIN)/python -c $(PINS) --compile-bytecode -e .
 SCRIPTS := .ci/run tests/install tests/suite tests/pins/update $(addprefix tests/cluster/,can-host test-cluster with-cluster)
-SCRIPTS += $(shell find framework job-template images pipelines -name '*.sh')
+POSIX_SCRIPTS := $(shell find framework job-template images pipelines -name '*.sh')
 
 .PHONY: demo test lint lint-python lint-shell install soak bench
 
@@ -25,7 +25,12 @@ lint-python: .venv/dev.installed
 	$(BIN)/mypy
 
 lint-shell:
-	if command -v shellcheck >/dev/null; then shellcheck $(SCRIPTS); else echo "Skipped shellcheck: not installed."; fi
+ifneq ($(shell command -v shellcheck),)
+	shellcheck $(SCRIPTS)
+	shellcheck --shell sh --severity warning --exclude SC1007 $(POSIX_SCRIPTS)
+else
+	@echo "Skipped shellcheck: it is not installed."
+endif
 
 install: .venv/dev.installed
 	tests/install

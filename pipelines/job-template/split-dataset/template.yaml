@@ -1,0 +1,6 @@
+description: Split one of scikit-learn's data sets into a training part and a test part
+image: python:3.12-slim
+env: {TASK_RESOURCE_CPU: 0.25, TASK_RESOURCE_MEMORY: 1G}
+requires: [scikit-learn]
+outputs: {train_rows: integer, test_rows: integer}
+examples: [{dataset: wine}]
