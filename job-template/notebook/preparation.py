@@ -54,8 +54,9 @@ def bind(notebook: Any, given: dict[str, Any]) -> dict[str, Any]:
         return {}
     cell = next((cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())), None)
     if cell is None:
+        names = ", ".join(f"'{name}'" for name in given)
         raise Failure(
-            f"the notebook declares no parameter '{next(iter(given))}': tag a cell `parameters` and assign it there"
+            f"the notebook declares no parameters: tag a cell `parameters`, and assign {names} there"
         )
     declared = _declared(cell.source)
     bound, mistakes = {}, []

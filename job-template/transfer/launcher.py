@@ -218,6 +218,7 @@ def main() -> None:
         known = isinstance(error, (Failure, KeyboardInterrupt))
         message = str(error) if known else f"cannot copy {task.args['source']}: {error}"
         print(redacted(message), file=sys.stderr, flush=True)
+        task.output(reason=" ".join(redacted(message).split()))
         os._exit(1)  # An ordinary exit would wait for copies that hang.
 
 

@@ -24,6 +24,7 @@
 # The exit status is the command's, or 124 after a timeout, 143 after TERM and 125 for a failure here.
 #
 # Nothing else inherits stdin, so a lock held on it lasts exactly as long as this process.
+# shellcheck disable=SC2046,SC2116,SC2163  # Lists of process ids are split, and NAME=1 is exported, on purpose.
 
 jc_ending= jc_stage=running jc_timer=
 trap 'jc_ending=term' TERM INT HUP
@@ -85,7 +86,7 @@ jc_relay() {
     elif [ -n "$jc_echo" ]; then
         jc_mask | tee -a "$jc_log"
     else
-        jc_mask >>"$jc_log"
+        jc_mask | cat >>"$jc_log" # Not every awk reports a failed write.
     fi
 }
 
@@ -111,23 +112,24 @@ jc_prepare() {
     cd "$jc_workdir" 2>/dev/null || { echo "jobcube: cannot enter the working directory $jc_workdir"; return 1; }
 }
 
+# The processes whose file $1 in /proc matches $2.
+jc_matching() {
+    for jc_file in $(grep -ls "$2" /proc/[0-9]*/"$1"); do
+        jc_file=${jc_file#/proc/}
+        echo "${jc_file%/*}"
+    done
+}
+
 jc_marked() {
     if [ -e /proc/self/environ ]; then
-        for jc_file in $(grep -ls "$jc_mark" /proc/[0-9]*/environ); do
-            jc_file=${jc_file#/proc/}
-            echo "${jc_file%/*}"
-        done
+        jc_matching environ "$jc_mark"
     else
         ps -axEww -o pid= -o command= | awk "/[J]${jc_mark#J}/ { print \$1 }"
     fi
 }
 
-jc_in_group() {
-    if [ -e /proc/self/stat ]; then
-        read -r jc_stat <"/proc/$1/stat" && set -- ${jc_stat##*) } && [ "$3" = $$ ]
-    else
-        [ $(ps -o pgid= -p "$1") = $$ ]
-    fi
+jc_group() {
+    if [ -e /proc/self/stat ]; then jc_matching stat ") . [0-9]* $$ "; else pgrep -g $$; fi
 }
 
 jc_alarm_in() {
@@ -141,7 +143,13 @@ jc_terminate() {
     [ "$jc_stage" = running ] || return 0
     jc_stage=terminated
     kill -TERM -$$
-    [ $$ = 1 ] || for jc_pid in $(jc_marked); do jc_in_group "$jc_pid" || kill -TERM "$jc_pid"; done
+    if [ $$ != 1 ]; then # For a container's first process, that was everything.
+        jc_pids=$(jc_marked)
+        jc_reached=" $(echo $(jc_group)) "
+        for jc_pid in $jc_pids; do
+            case $jc_reached in *" $jc_pid "*) ;; *) kill -TERM "$jc_pid" ;; esac
+        done
+    fi
     jc_alarm_in "$jc_grace"
 }
 
@@ -177,6 +185,7 @@ jc_relay &
 jc_logger=$!
 {
     exec >&5 2>&5 4<&- 5>&-
+    [ -z "$jc_ending" ] || exit 143
     jc_prepare || { echo setup=failed >>"$jc_status"; exit 125; }
     PATH=$jc_path
     export "$jc_mark"
@@ -206,6 +215,7 @@ while [ "$jc_stage" = terminated ] && [ -n "$(jc_marked)" ]; do sleep 0.05; done
 trap '' TERM INT HUP ALRM
 [ -z "$jc_timer" ] || kill -KILL "$jc_timer"
 kill -TERM -$$
+[ "$jc_stage" = running ] || for jc_pid in $(jc_group); do [ "$jc_pid" = $$ ] || kill -KILL "$jc_pid"; done
 jc_record="ending=$jc_ending code=$jc_code"
 case $jc_ending in
 timeout) jc_exit=124 ;;

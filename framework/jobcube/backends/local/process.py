@@ -97,18 +97,20 @@ class Process:
 
     async def wait(self, timeout: float | None) -> Outcome:
         """Return once every process has ended. `timeout` is only for wording: the wrapper enforces it."""
-        usage, exit_code, child = Usage(), None, None
+        usage, exit_code, wrapper = Usage(), None, None
         if self._exit and self._child and self._started:
             _, status, rusage = await asyncio.shield(self._exit)
             usage, exit_code = _usage(rusage), os.waitstatus_to_exitcode(status)
-            child = self._child, self._started
+            wrapper = self._child, self._started
         elif not self._lock(fcntl.LOCK_NB):
+            pid = self._record().pid
+            wrapper = (pid, 0.0) if pid and tree.belongs(pid, self._mark) else None
             await _in_thread(self._lock)
         record = self._record()
         if record.ending is None and exit_code is not None and exit_code >= 0:
             # The disk had no room for the record.
             record = Record(ending="term" if self._stopping else "exit", code=exit_code, log_failed=True)
-        await tree.end(self._mark, child, 0 if record.ending in ("term", "timeout") else self._grace)
+        await tree.end(self._mark, wrapper, 0 if record.ending in ("term", "timeout") else self._grace)
         outcome = self._judge(record, timeout)
         return replace(outcome, usage=usage, started_at=self._started, finished_at=self._finished(outcome))
 

@@ -15,13 +15,13 @@ from contextlib import suppress
 _BRIEF = 0.25
 
 
-def members(mark: str, child: tuple[int, float] | None = None) -> list[int]:
-    """`child` is the wrapper's id and start time, if this runner started it.
+def members(mark: str, wrapper: tuple[int, float] | None = None) -> list[int]:
+    """`wrapper` is its id and start time, if this runner saw it alive.
 
-    An adopter goes by the mark alone: by now the session's number may be another's.
+    Otherwise only the mark counts: by now the session's number may be another's.
     """
-    session = child[0] if child else None
-    return [pid for pid in _candidates(child) if belongs(pid, mark, session)]
+    session = wrapper[0] if wrapper else None
+    return [pid for pid in _candidates(wrapper) if belongs(pid, mark, session)]
 
 
 def belongs(pid: int, mark: str, session: int | None = None) -> bool:
@@ -34,15 +34,15 @@ def belongs(pid: int, mark: str, session: int | None = None) -> bool:
     return ours and _read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] not in b"ZX"
 
 
-async def end(mark: str, child: tuple[int, float] | None, grace: float) -> None:
+async def end(mark: str, wrapper: tuple[int, float] | None, grace: float) -> None:
     """TERM, then KILL for what outlives the grace."""
     deadline, pause = time.monotonic() + grace, 0.001
-    alive = send(members(mark, child), signal.SIGTERM)
+    alive = send(members(mark, wrapper), signal.SIGTERM)
     while alive:
         # These are not our children, so nothing tells us when they end.
         await asyncio.sleep(pause)
         pause = min(2 * pause, 0.1)
-        alive = send(members(mark, child), signal.SIGKILL if time.monotonic() >= deadline else 0)
+        alive = send(members(mark, wrapper), signal.SIGKILL if time.monotonic() >= deadline else 0)
 
 
 def send(pids: Iterable[int], number: int) -> bool:
@@ -63,16 +63,16 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def _candidates(child: tuple[int, float] | None) -> Iterable[int]:
+def _candidates(wrapper: tuple[int, float] | None) -> Iterable[int]:
     if sys.platform != "linux":
         import psutil
 
         return psutil.pids()
-    if child and time.time() - child[1] < _BRIEF:
+    if wrapper and time.time() - wrapper[1] < _BRIEF:
         # Looking at every process would take longer than such a step did.
         newest = int((_read("/proc/loadavg").split() or [0])[-1])
-        if child[0] <= newest < child[0] + 500:
-            return range(child[0] + 1, newest + 1)
+        if wrapper[0] <= newest < wrapper[0] + 500:
+            return range(wrapper[0] + 1, newest + 1)
     return (int(name) for name in os.listdir("/proc") if name.isdecimal())
 
 
