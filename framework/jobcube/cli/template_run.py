@@ -101,7 +101,7 @@ def _option(key: str, argument: Argument) -> click.Option:
     note = "[required]" if argument.required else f"[default: {argument.default}]" if argument.default else ""
     boolean = argument.type == "boolean"
     spellings = dict.fromkeys(
-        (argument.flag, f"--{argument.name.lstrip('-')}", argument.flag.replace("_", "-"))
+        (argument.flag, f"--{argument.name.lstrip('-')}", argument.flag.replace("_", "-"), *argument.aliases)
     )
     extra: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if boolean else {}
     return click.Option(

@@ -1,6 +1,7 @@
 """cube-studio's names, variables, sizes and volumes, as a pipeline or template.yaml writes them."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ _SIZES: dict[str, Callable[[object], object]] = {
 
 def slug(name: str) -> str:
     """As upstream, `_` becomes `-`. So does whatever could not stand in a file's name."""
-    return re.sub(r"[^\w-]|_", "-", name.strip())[:60].strip("-") or "unnamed"
+    return re.sub(r"[^\w-]+|_", "-", unicodedata.normalize("NFC", name))[:60].strip("-") or "unnamed"
 
 
 def template_name(name: str) -> str:

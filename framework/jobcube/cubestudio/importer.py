@@ -47,8 +47,8 @@ def _read(files: Iterable[Path]) -> list[tuple[Path, str | None, Entry]]:
     for file in files:
         try:
             document = parse(read_bytes(file), str(file), problems)
-            if document.line is None:
-                raise InvalidInput(Problem("is empty", str(file)))
+            if document.line is None or document == []:
+                raise InvalidInput(Problem("holds nothing to import", str(file)))
         except InvalidInput as error:
             problems += error.problems
             continue

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Struct
 
-from jobcube.documents import INVALID, Decoder, Parse, describe, is_null, to_data
+from jobcube.documents import INVALID, Decoder, Map, Parse, describe, is_null, line_of, to_data
 from jobcube.documents.decoder import fields_of
 from jobcube.templates.dialect import is_dialect
 
@@ -150,8 +150,8 @@ def _is_record(node: Any) -> bool:
 def _record(node: Any, kind: type[_R], decoder: Decoder) -> _R:
     others = []
     if isinstance(node, Mapping):
-        written, node = node, type(node)()
-        node.line = getattr(written, "line", None)
+        written, node = node, Map()
+        node.line = line_of(written)
         for key, value in written.items():
             if is_null(value) or value == "":
                 continue

@@ -1,6 +1,7 @@
 """Nodes to typed values. Unlike `msgspec.convert`, it knows lines and goes on after a mistake."""
 
 import operator
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from types import NoneType, UnionType
@@ -111,12 +112,17 @@ class Decoder:
 
     def _annotated(self, node: Any, annotation: Any, notes: tuple[Any, ...], where: str) -> Any:
         parser = next((note for note in notes if isinstance(note, Parse)), None)
-        if is_null(node) and NoneType in shape_of(annotation).arguments:
+        if is_null(node) and _takes_null(annotation):
             return None
         try:
             value = parser.function(node) if parser else self.decode(node, annotation, where)
         except ValueError as error:
             return self.report(node, str(error), where)
+        for pattern in filter(None, (getattr(note, "pattern", None) for note in notes)):
+            if isinstance(value, str) and not re.search(
+                pattern, value
+            ):  # Not repeated: it may hold a password.
+                return self.report(node, f"does not match the pattern {pattern}", where)
         if isinstance(value, int | float):
             for name, (holds, words) in _BOUNDS.items():
                 for note in notes:
@@ -156,7 +162,7 @@ class Decoder:
             if field is None:
                 if not str(key).startswith("x-"):  # Room for anchors, as in Compose files.
                     self.report(key, f"unknown key '{key}'{suggest(str(key), fields)}", where)
-            elif is_null(item) and not field.required and NoneType not in shape_of(field.type).arguments:
+            elif is_null(item) and not field.required and not _takes_null(field.type):
                 continue  # A key whose lines were all commented out.
             elif (value := self.decode(item, field.type, _join(where, key))) is not INVALID:
                 values[field.encode_name if self.partial else field.name] = value
@@ -174,6 +180,11 @@ class Decoder:
 
 def _join(where: str, key: str) -> str:
     return f"{where}.{key}" if where else str(key)
+
+
+def _takes_null(annotation: Any) -> bool:
+    origin, arguments = shape_of(annotation)
+    return _takes_null(arguments[0]) if origin is Annotated else origin is Union and NoneType in arguments
 
 
 def _form(node: object) -> type:

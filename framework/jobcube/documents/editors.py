@@ -15,6 +15,7 @@ _TYPES: dict[Any, Any] = {
 }
 _KEYWORDS = {
     "description": "description",
+    "pattern": "pattern",
     "ge": "minimum",
     "gt": "exclusiveMinimum",
     "le": "maximum",

@@ -8,6 +8,7 @@ class Text(str):
 
     line: int | None = None
     quoted: bool = False
+    block: bool = False  # Written under `|`, so its lines follow `line` one for one.
 
 
 class Map(dict[str, Any]):

@@ -19,6 +19,7 @@ _TAGS = {
     "!",
     *(_STANDARD_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq", "merge")),
 }
+_TOO_DEEP = f"nests deeper than the limit of {MAX_DEPTH}"
 _QUOTE_EXPRESSION = 'a value that starts with {{ must be in quotes: "{{ ... }}"'
 
 
@@ -66,6 +67,8 @@ def _decode(data: bytes, file: str | None) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInput(Problem("is not UTF-8 text; save it as UTF-8", file, line)) from error
     named_json = bool(file and file.lower().endswith(".json"))
+    if named_json and not text.strip():
+        raise InvalidInput(Problem("is empty", file))
     if not named_json and not text.lstrip().startswith("{"):
         return text
     from jobcube.documents.json_text import json_as_yaml
@@ -88,6 +91,18 @@ def _syntax_problem(error: Any, text: str, file: str | None) -> Problem:
         message = "is indented with a tab; YAML needs spaces"
     elif indent.strip(" "):
         message = f"is indented with the character U+{ord(indent.strip(' ')[0]):04X}; YAML needs plain spaces"
+    elif "nesting depth" in error.problem:  # Looking ahead, libyaml met its own limit first.
+        message = _TOO_DEEP
+    elif line.startswith("```"):
+        message = "has a Markdown fence (```); remove that line and its closing one"
+    elif lookalike := re.search(
+        r"(?m)^[ -]*[\w.-]+(?::([^\S\x00-\x7f])|(：))", "\n".join(lines[: mark.line + 1])
+    ):
+        character = f"U+{ord(lookalike[1] or lookalike[2]):04X}"
+        number = lookalike.string.count("\n", 0, lookalike.start()) + 1
+        return Problem(
+            f"has the character {character} after a key; type a plain colon and space", file, number
+        )
     elif re.search(r"(:|^\s*-)\s+\{\{", line):
         message = _QUOTE_EXPRESSION
     else:
@@ -122,6 +137,7 @@ class _Builder:
                 node.line = event.start_mark.line + 1
                 if event.style:
                     node.quoted = True
+                    node.block = event.style == "|"
                 if event.tag:
                     self.check_tag(event)
                     node.quoted = event.tag in ("!", _STANDARD_TAG + "str")
@@ -137,7 +153,7 @@ class _Builder:
                 values += 1
                 deepest = len(enclosing)
                 if deepest > MAX_DEPTH:
-                    self.refuse(f"nests deeper than the limit of {MAX_DEPTH}", event.start_mark.line + 1)
+                    self.refuse(_TOO_DEEP, event.start_mark.line + 1)
                 continue
             elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                 node = self.mapping(items) if kind is yaml.MappingEndEvent else Seq(items)
@@ -158,7 +174,7 @@ class _Builder:
                 characters += more_characters
                 deepest = max(deepest, len(enclosing) + depth)
                 if deepest > MAX_DEPTH:
-                    self.refuse(f"nests deeper than the limit of {MAX_DEPTH}", line)
+                    self.refuse(_TOO_DEEP, line)
                 if characters > MAX_CHARACTERS:
                     self.refuse(f"aliases expand to more than the limit of {MAX_CHARACTERS >> 20} MiB", line)
             else:

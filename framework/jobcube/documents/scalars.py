@@ -9,9 +9,7 @@ from jobcube.documents.nodes import Text
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _CORE_BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "off", "0"), False
-)
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,300}")
 _OTHER_BASE = re.compile(r"0o[0-7]{1,300}|0x[0-9a-fA-F]{1,200}")
 _DECIMAL = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
@@ -67,7 +65,9 @@ def as_integer(node: object) -> int | None:
 
 
 def as_boolean(node: object) -> bool | None:
-    return _BOOLEANS.get(str(node).strip().lower()) if isinstance(node, str | int) else None
+    if (number := as_number(node)) is not None:
+        return bool(number) if number in (0, 1) else None
+    return _BOOLEANS.get(str(node).strip().lower()) if isinstance(node, str | bool) else None
 
 
 def as_string(node: object) -> str | None:

@@ -4,22 +4,19 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from jobcube.errors import InvalidInput, Problem
+from jobcube.errors import InvalidInput, Problem, suggest
 from jobcube.templates import arguments
 from jobcube.templates.folder import settings_file
 from jobcube.templates.model import Template
 from jobcube.templates.readme import START, with_current_table
+from jobcube.templates.validation import KEYWORDS
 
 
 def find_problems(template: Template) -> list[Problem]:
     """Its template.yaml and schema.json were checked as it was loaded."""
     folder = Path(template.program.folder)
-    return [
-        *_missing(template, folder),
-        *_syntax(template, folder),
-        *_examples(template, folder),
-        *_readme(template),
-    ]
+    checks = (_missing, _keywords, _syntax, _examples, _readme)
+    return [problem for check in checks for problem in check(template, folder)]
 
 
 def _missing(template: Template, folder: Path) -> Iterator[Problem]:
@@ -33,6 +30,15 @@ def _missing(template: Template, folder: Path) -> Iterator[Problem]:
         yield Problem(
             "there is no launcher.py or launcher.sh, and no `command` in template.yaml", str(folder)
         )
+
+
+def _keywords(template: Template, folder: Path) -> Iterator[Problem]:
+    """JSON Schema ignores a keyword that it does not know, so a misspelt rule would silently not hold."""
+    for where, part in {"the top": template.schema, **arguments.properties(template)}.items():
+        for key in part:
+            if key not in KEYWORDS and not key.startswith("x-"):
+                message = f"{where}: '{key}' is not a keyword, and has no effect{suggest(key, KEYWORDS)}"
+                yield Problem(message, str(folder / "schema.json"), warning=True)
 
 
 def _syntax(template: Template, folder: Path) -> Iterator[Problem]:
@@ -68,7 +74,7 @@ def _readme_texts(template: Template) -> tuple[Path, str, str]:
     return file, text, with_current_table(text, template)
 
 
-def _readme(template: Template) -> Iterator[Problem]:
+def _readme(template: Template, folder: Path) -> Iterator[Problem]:
     file, text, current = _readme_texts(template)
     if text != current:
         message = "the table of arguments is out of date; `jobcube template check --fix` rewrites it"

@@ -44,7 +44,7 @@ def convert(document: Mapping[str, Any], decoder: Decoder) -> Schema:
                 decoder.report(flag, f"expected a mapping with a type, not {describe(spec)}", flag)
                 continue
             properties[name] = _property(flag, spec, decoder) | {"x-flag": str(flag), "x-group": str(group)}
-            if as_boolean(spec.get("require", 1)) and name not in required:
+            if as_boolean(spec.get("require")) is not False and name not in required:
                 required.append(name)
                 if properties[name].get("type") == "array":
                     properties[name]["minItems"] = 1
@@ -53,7 +53,7 @@ def convert(document: Mapping[str, Any], decoder: Decoder) -> Schema:
 
 def _property(flag: str, written: Mapping[str, Any], decoder: Decoder) -> Schema:
     spec = {key: value for key, value in to_data(written).items() if value is not None and value != ""}
-    kind = str(spec.get("type", "str"))
+    kind = str(spec.get("type", "str")).strip().lower()
     if kind not in _TYPES:
         decoder.report(written["type"], f"unknown type '{kind}'{suggest(kind, _TYPES)}", flag)
         return {}

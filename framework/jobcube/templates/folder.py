@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from jobcube import units
-from jobcube.documents import INVALID, Decoder, Node, Parse, read
+from jobcube.documents import INVALID, Decoder, Parse, describe, read
 from jobcube.errors import InvalidInput, suggest
 from jobcube.resources import Resources
 from jobcube.templates import values
@@ -46,6 +46,12 @@ def _command(node: Any) -> tuple[str, ...]:
     return tuple(map(str, words))
 
 
+def _example(node: Any) -> dict[str, Any]:
+    if not isinstance(node, dict):
+        raise ValueError(f"expected a mapping of arguments, not {describe(node)}")
+    return node
+
+
 def _about(text: str) -> Meta:
     return Meta(description=text)
 
@@ -63,7 +69,10 @@ class TemplateFile(Struct, kw_only=True):
         dict[str, Annotated[Schema, Parse(values.as_schema, {"type": ["string", "object"]})]],
         _about("Each output's type name or JSON Schema."),
     ] = {}
-    examples: Annotated[tuple[dict[str, Node], ...], _about("Arguments that `template check` runs.")] = ()
+    examples: Annotated[
+        tuple[Annotated[dict[str, Any], Parse(_example, {"type": "object"})], ...],
+        _about("Arguments that `template check` runs."),
+    ] = ()
     command: Annotated[
         tuple[str, ...],
         Parse(_command, {"type": ["string", "array"]}),

@@ -29,7 +29,7 @@ def _from_json_schema(document: Map, decoder: Decoder) -> Schema:
     for path, message in validation.schema_mistakes(schema):
         decoder.report(_node_at(document, path), message, ".".join(map(str, path)))
     if schema.setdefault("type", "object") != "object":
-        decoder.report(document["type"], "the type at the top must be 'object', with a property per argument")
+        decoder.report(document["type"], f"the top type must be 'object', not {describe(schema['type'])}")
     decoder.finish()
     _gather_properties(schema, schema)
     written = schema["properties"]
@@ -41,6 +41,8 @@ def _from_json_schema(document: Map, decoder: Decoder) -> Schema:
             decoder.report(document.get("required"), message, "required")
     for name, part in written.items():
         key = name.lstrip("-")
+        if not isinstance(schema["properties"][key].get("x-aliases", []), list):
+            decoder.report(_node_at(document, ("properties", name)), "expected a list", f"{key}.x-aliases")
         if schema["properties"][key].get("default") is None:
             continue
         try:

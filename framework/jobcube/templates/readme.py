@@ -18,6 +18,7 @@ class Argument(NamedTuple):
     default: str | None
     required: bool  # The user must give it.
     about: str  # Its description, choices and range.
+    aliases: list[str]
 
 
 def describe_arguments(template: Template) -> list[Argument]:
@@ -27,12 +28,15 @@ def describe_arguments(template: Template) -> list[Argument]:
         default = None if part.get("default") is None else values.as_text(part["default"])
         required = name in template.schema.get("required", ()) and not default
         flag = word if word.startswith("-") else f"--{word}"
-        described.append(Argument(name, flag, type_label(part), default, required, _about(part)))
+        aliases = [f"--{alias}" for alias in part.get("x-aliases", ())]
+        described.append(Argument(name, flag, type_label(part), default, required, _about(part), aliases))
     return described
 
 
 def type_label(schema: Schema) -> str:
-    return " or ".join(values.type_names(schema)) or "any"
+    parts = [schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())]
+    names = (name for part in parts if isinstance(part, dict) for name in values.type_names(part))
+    return " or ".join(name for name in dict.fromkeys(names) if name != "null") or "any"
 
 
 def _about(part: Schema) -> str:

@@ -23,6 +23,15 @@ TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "object": ((dict,), "a mapping"),
     "null": ((type(None),), "null"),
 }
+KEYWORDS = frozenset(
+    """$anchor $comment $defs $dynamicAnchor $dynamicRef $id $ref $schema additionalProperties allOf
+    anyOf const contains contentEncoding contentMediaType contentSchema default definitions
+    dependentRequired dependentSchemas deprecated description else enum examples exclusiveMaximum
+    exclusiveMinimum format if items maxContains maxItems maxLength maxProperties maximum
+    minContains minItems minLength minProperties minimum multipleOf not oneOf pattern
+    patternProperties prefixItems properties propertyNames readOnly required then title type
+    unevaluatedItems unevaluatedProperties uniqueItems writeOnly""".split()  # noqa: SIM905
+)
 _TEXT_NOTES = {"title", "description", "$comment", "$schema", "format"}
 BOUNDS = {
     "minimum": "at least",

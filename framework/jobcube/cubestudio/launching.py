@@ -1,0 +1,48 @@
+"""The step that cube-studio describes in a launcher container's environment."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from jobcube.cubestudio.fields import Converter
+from jobcube.errors import InvalidInput
+
+
+def described_step(env: Mapping[str, str], notes: list[str]) -> dict[str, Any]:
+    """The step keys for each worker. What cube-studio itself would ignore is added to `notes`."""
+    selector = {}
+    for pair in _entries(env.get("KFJ_TASK_NODE_SELECTOR", "")):
+        key, equals, value = map(str.strip, pair.partition("="))
+        if not equals:
+            raise InvalidInput(f"KFJ_TASK_NODE_SELECTOR: '{pair}' is not key=value")
+        selector[key] = value
+    resources = _resources(env)
+    if "gpu-type" in selector and "gpu" in resources:
+        # cube-studio has already turned the model into a label of its own.
+        resources["gpu"] = re.sub(r"[(（][^,]*[)）]", "", resources["gpu"])
+    mounts = env.get("KFJ_TASK_VOLUME_MOUNT", "")
+    step = {
+        "resources": resources,
+        "node_selector": selector,
+        # With nobody named, there is no folder of theirs to mount in place of the whole claim.
+        "volumes": Converter(notes).volumes(mounts) if env.get("KFJ_CREATOR") else _entries(mounts),
+        "image_pull_secrets": _entries(env.get("HUBSECRET", "")),
+        "pod": {"schedulerName": env["SCHEDULER"]} if env.get("SCHEDULER") else {},
+    }
+    return {key: value for key, value in step.items() if value}
+
+
+def _resources(env: Mapping[str, str]) -> dict[str, str]:
+    sizes = {}
+    for what in ("cpu", "memory", "gpu"):
+        names = (f"KFJ_TASK_RESOURCE_{what.upper()}", f"TASK_RESOURCE_{what.upper()}")
+        if name := next(filter(env.get, names), None):
+            mistakes: list[str] = []
+            if not (size := Converter(mistakes, name).size(what, env[name])):
+                raise InvalidInput(*(mistake.replace("is left out", "is invalid") for mistake in mistakes))
+            sizes[what] = size
+    return sizes
+
+
+def _entries(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, re.split("[,;\n\t]", text))))
