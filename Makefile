@@ -6,6 +6,9 @@ INSTALL := $(BIN)/uv pip install -q -p $(BIN)/python -c $(PINS) --compile-byteco
 SCRIPTS := .ci/run tests/install tests/suite tests/pins/update $(addprefix tests/cluster/,can-host test-cluster with-cluster)
 POSIX_SCRIPTS := $(shell find framework job-template images pipelines -name '*.sh')
 
+# Without bytecode, each of the suite's many processes would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint lint-python lint-shell install soak bench
 
 demo: .venv/demo.installed

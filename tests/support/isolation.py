@@ -7,6 +7,8 @@ from pathlib import Path
 FOREIGN = (
     *("AWS_", "FSSPEC_", "MINIO_", "CALLBACK_", "KUBERNETES_", "XDG_", "JUPYTER_", "IPYTHON"),
     *("JOBCUBE_", "KFJ_", "TASK_RESOURCE_", "CUDA_VISIBLE_", "FORCE_COLOR", "COLUMNS"),
+    # Users have neither. One hides a missing flush, and the other slows every start.
+    *("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE"),
 )
 
 
