@@ -63,3 +63,10 @@ def test_a_refusal_leaves_no_run(home):
     with pytest.raises(jobcube.InvalidInput, match="NOT_SET"):
         jobcube.run({"name": "p", "steps": {"a": {"run": "true", "secrets": {"NOT_SET": "a/b"}}}})
     assert list((home / "runs").iterdir()) == []
+
+
+def test_a_step_can_explain_its_failure():
+    run = jobcube.run(
+        {"name": "p", "steps": {"a": {"run": 'echo "reason=no rows" >> $JOBCUBE_OUTPUTS; exit 3'}}}
+    )
+    assert run.reason == "a failed: exited with code 3: no rows"

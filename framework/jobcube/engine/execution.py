@@ -1,6 +1,7 @@
 """The life of one step instance: cache, queue, attempts and retries."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
@@ -8,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jobcube import pipelines
+from jobcube import pipelines, storage
 from jobcube.engine.caching import StepCache
 from jobcube.engine.graph import Instance
 from jobcube.engine.journal import Journal
@@ -107,8 +108,10 @@ class Execution:
         outcome = await (self._adopt(self._live) if self._live else self._start())
         assert self._live
         attempt, self._live = self._live, None
-        if outcome.ending is Ending.SUCCEEDED:
-            outcome = self._take_outputs(outcome)
+        outcome = self._take_outputs(outcome)
+        if storage.uses(self._task, "callback"):
+            workload = self._plan.workload(self._record, attempt.attempt, self._task)
+            self._note(await storage.report(self._plan.config, workload, outcome))
         record_outcome(self._journal, attempt, outcome)
         delay = self._judge(attempt, outcome)
         releasing = release(self._plan, self._journal, attempt)
@@ -132,7 +135,7 @@ class Execution:
         placement = attempt.placement
         record.attempts += 1
         record.gpu_type, record.queue = placement.gpu_type, placement.queue
-        record.notes += (placement.note,) if placement.note and placement.note not in record.notes else ()
+        self._note(placement.note)
         journal.last_attempt[record.name] = attempt.number
         self._live = AttemptRecord(attempt=attempt, queued_at=queued_at, admitted_at=time.time())
         journal.save_attempt(self._live)
@@ -155,11 +158,18 @@ class Execution:
         return replace(attempt, placement=placement)
 
     def _take_outputs(self, outcome: Outcome) -> Outcome:
-        try:
-            self._record.outputs = pipelines.read_outputs(self.instance.step, outcome.outputs)
-        except InvalidInput as error:
-            return replace(outcome, ending=Ending.FAILED, reason=error.reason)
+        if outcome.ending is Ending.SUCCEEDED:
+            try:
+                self._record.outputs = pipelines.read_outputs(self.instance.step, outcome.outputs)
+            except InvalidInput as error:
+                return replace(outcome, ending=Ending.FAILED, reason=error.reason)
+        elif own_words := re.findall("^reason=(.{1,300})", outcome.outputs.decode(errors="replace"), re.M):
+            return replace(outcome, reason=f"{outcome.reason}: {own_words[-1]}")
         return outcome
+
+    def _note(self, note: str | None) -> None:
+        if note and note not in self._record.notes:
+            self._record.notes += (note,)
 
     def _judge(self, attempt: AttemptRecord, outcome: Outcome) -> float | None:
         record, task, ending = self._record, self._task, outcome.ending
@@ -171,7 +181,7 @@ class Execution:
         if ending is Ending.SUCCEEDED:
             assert attempt.finished_at
             seconds = attempt.finished_at - (attempt.started_at or attempt.admitted_at)
-            record.notes += (advice,) if (advice := right_size(task, outcome.usage, seconds)) else ()
+            self._note(right_size(task, outcome.usage, seconds))
             self._end(State.SUCCEEDED, None, attempt.finished_at)
         elif self._stopped or ending is Ending.STOPPED:
             self._end(State.CANCELLED, CANCELLED, attempt.finished_at)
@@ -210,6 +220,7 @@ class Execution:
         self._live.attempt = replace(self._live.attempt, handle=handle)
         self._journal.save_attempt(self._live)
         self._journal.try_commit()
+        self._plan.scheduler.started(self._live.attempt)
 
     def pending(self, reason: str) -> None:
         self._report(State.PENDING, reason)
@@ -220,6 +231,7 @@ class Execution:
             self._live.started_at = time.time()
             self._record.started_at = self._record.started_at or self._live.started_at
             self._journal.save_attempt(self._live)
+            self._plan.scheduler.started(self._live.attempt)
         self._report(State.RUNNING, reason)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from jobcube import pipelines
+from jobcube import pipelines, storage
 from jobcube.backends import open_backend
 from jobcube.backends.base import Manifest, RunInfo
 from jobcube.config import Config
@@ -62,6 +62,7 @@ class Plan:
         self.info = RunInfo(
             id=run,
             pipeline=pipeline.name,
+            secret_names=frozenset(name for step in pipeline.steps.values() for name in step.secret_names),
             user=user,
             home=home,
             files=inputs and inputs / "files",
@@ -108,7 +109,7 @@ class Plan:
             task = replace(task, program=replace(task.program, folder=folder))
         if not self._use_gpus:
             task = replace(task, resources=_without_gpus(task.resources))
-        return task
+        return storage.connect(task, self.config)
 
     def attempt(self, name: str, number: int, task: Task) -> Attempt:
         roles = kind_named(task.kind).roles(task)
