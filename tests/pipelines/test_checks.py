@@ -164,8 +164,9 @@ def test_an_undeclared_output_that_the_command_plainly_writes_is_no_mistake():
         ({name: {"run": "x", "for_each": "{{ range(params.n) }}"} for name in "abc"}, "limit of 200,000"),
         ({"a": {"run": "x" + " {{ 'x' * params.n }}" * 20}}, "1 MiB together"),
         ({"a": {"run": "x" * 123_000}}, "120 KiB"),
+        ({"a": {"run": "{{ 1 }}" * 200_001}}, "200,000 expressions"),
     ],
-    ids=["steps", "fan-out", "instances", "values", "command"],
+    ids=["steps", "fan-out", "instances", "values", "command", "expressions"],
 )
 def test_limits(steps, cause):
     (message,) = mistakes({"params": {"n": 70_000}, "steps": steps})

@@ -62,9 +62,9 @@ def test_graph(jobcube):
 def test_the_published_schema_is_current():
     path = REPO / "docs/schemas/pipeline.json"
     current = json.dumps(pipeline_schema(), indent=2) + "\n"
-    if os.environ.get("UPDATE_SCHEMAS"):
+    if os.environ.get("REGENERATE"):
         path.write_text(current)
-    assert path.read_text() == current, "run this test with UPDATE_SCHEMAS=1"
+    assert path.read_text() == current, "run this test with REGENERATE=1"
 
 
 def test_the_schema_accepts_sound_pipelines_and_finds_mistakes():

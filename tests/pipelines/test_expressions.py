@@ -5,7 +5,7 @@ import pytest
 
 from jobcube import pipelines
 from jobcube.errors import InvalidInput
-from tests.pipelines.helpers import fanned, finished, load, mistakes, scope, task_of
+from tests.pipelines.helpers import fanned, finished, load, mistakes, previewed, scope, task_of
 from tests.support import write
 
 PARAMS = {"n": 3, "names": ["b", "a"], "opts": {"items": 1, "on": True}, "text": "{{ 7*7 }}", "a-b": 5}
@@ -205,3 +205,17 @@ def test_bare_references_need_neither_jinja_nor_jsonschema():
         "print({'jinja2', 'jsonschema'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_many_expressions_share_one_limit():
+    step = {"run": "x {{ ('a' * 4000000) | length + params.n }}"}
+    assert previewed({"params": {"n": 1}, "steps": {"a": step}})
+    (message,) = mistakes({"params": {"n": 1}, "steps": {f"s{number}": step for number in range(50)}})
+    assert "too costly" in message
+
+
+def test_a_large_product_is_within_the_limit():
+    tasks = previewed(
+        "steps: {a: {run: 'x {{ item.lr }}', for_each: {lr: [1e-3], seed: '{{ range(3000) }}'}}}"
+    )
+    assert tasks["a[2999]"].env == {"JOBCUBE_VALUE_1": "1e-3"}

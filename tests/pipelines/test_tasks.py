@@ -282,3 +282,35 @@ def test_outputs(raw, expected):
             pipelines.read_outputs(step, raw)
     else:
         assert pipelines.read_outputs(step, raw) == expected
+
+
+def test_an_optional_param_leaves_its_argument_out():
+    source = """
+        params: {n: {type: integer, default: null}}
+        steps: {a: {template: tool, args: {n: "{{ params.n }}"}}}
+        """
+    assert "n" not in task_of(source, params={"n": None}).args
+    assert task_of(source, params={"n": "0"}).args["n"] == 0
+    with pytest.raises(InvalidInput, match="has no default"):
+        task_of(source.replace("null", ""))
+
+
+def test_an_imported_template_has_expressions_of_its_own():
+    settings = {
+        "kind": "launcher",
+        "argv": "cube-studio",
+        "image": "old:1",
+        "unavailable": "it needs the platform",
+        "env": {"OUT": "/mnt/{{ run.user }}", "TASK_RESOURCE_CPU": 1},
+        "workdir": "/mnt/{{ run.user }}/w",
+        "volumes": [{"pvc": "w", "path": "/mnt/{{ run.user }}", "sub_path": "{{ run.user }}"}, "a(pvc):/d"],
+    }
+    write("job-template/old/template.yaml", settings)
+    write("job-template/old/schema.json", '{"g": {"--to": {"type": "str", "default": "/mnt/{{creator}}/m"}}}')
+    source = "steps: {a: {template: old, resources: {cpu: 8, gpu: 1}, volumes: ['b(pvc):/d']}}"
+    task = task_of(source)
+    assert (task.argv, task.env, task.workdir) == (("--to", "/mnt/ada/m"), {"OUT": "/mnt/ada"}, "/mnt/ada/w")
+    assert task.volumes == (Volume("pvc", "w", "/mnt/ada", "ada"), Volume("pvc", "b", "/d"))
+    assert (task.own_resources, task.resources) == (Resources(1), Resources(8, gpu=GpuRequest(1)))
+    (warning,) = load(source).warnings
+    assert "it needs the platform" in warning.message

@@ -1,7 +1,6 @@
 """Read a pipeline, check it whole, and work out what each of its steps is to do."""
 
 from jobcube.pipelines.instances import evaluate, items, per_item_condition, preview, should_run
-from jobcube.pipelines.interpolation import escape
 from jobcube.pipelines.loading import load
 from jobcube.pipelines.model import Pipeline, Scope, Step, StepResult, StepView
 from jobcube.pipelines.outputs import read_outputs
@@ -15,7 +14,6 @@ __all__ = [
     "StepResult",
     "StepView",
     "bind_params",
-    "escape",
     "evaluate",
     "is_placeholder",
     "items",

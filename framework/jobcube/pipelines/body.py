@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jobcube.documents import Decoder, Map, line_of
 from jobcube.errors import InvalidInput
 from jobcube.kinds import kind_named
-from jobcube.pipelines.context import has_placeholder, nothing_known
+from jobcube.pipelines.context import has_placeholder
 from jobcube.pipelines.expressions import Lookup
 from jobcube.pipelines.fan_out import ForEach, Room
 from jobcube.pipelines.interpolation import Field, Mistake, render_tree
@@ -73,7 +73,7 @@ class Body(Struct, kw_only=True):
     fields: list[Field]  # Every expression of the step.
     fixed: Task | None = None  # All but `values`, when nothing else is open.
 
-    def check(self, findings: Findings, room: Room) -> None:
+    def check(self, nothing_known: Lookup, findings: Findings, room: Room) -> None:
         """Find the mistakes that no param or output could mend."""
         task = self._build(nothing_known, findings)
         if not (self.open_settings or self.open_args or self.inherited):

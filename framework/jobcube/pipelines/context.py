@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any
 
-from jobcube.pipelines.expressions import Reference, spell
+from msgspec.structs import replace
+
+from jobcube.pipelines.cost import Budget
+from jobcube.pipelines.expressions import Lookup, Reference, spell
 from jobcube.pipelines.interpolation import leaves
 from jobcube.pipelines.model import Pipeline, Scope, Step, StepResult, StepView
 from jobcube.pipelines.params import param_value
@@ -15,19 +18,20 @@ RUN_FIELDS = ("id", "user", "workspace", "scheduled_at")
 FINAL_RUN_FIELDS = ("state", "failures")
 
 
-def nothing_known(reference: Reference) -> NoReturn:
-    raise NotKnownYet
-
-
 def has_placeholder(value: Any) -> bool:
     return any(map(is_placeholder, leaves(value)))
 
 
-class Context:
-    def __init__(self, pipeline: Pipeline, step: Step, scope: Scope) -> None:
+class Context(Lookup):
+    def __init__(self, pipeline: Pipeline, step: Step, scope: Scope, budget: Budget | None = None) -> None:
+        self.budget = budget or Budget()
         self.pipeline = pipeline
         self.step = step
         self.scope = scope
+        if step.fans_out and scope.index is not None:
+            self.scope = replace(
+                scope, item=step.body.for_each.item_as_written(scope.item, scope.index, self)
+            )
 
     def __call__(self, reference: Reference) -> Any:
         value, used = self._start(reference)

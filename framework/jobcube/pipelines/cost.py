@@ -10,26 +10,32 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from jobcube.pipelines.limits import MAX_EXPRESSION_COST, MAX_FAN_OUT, MAX_INTEGER_BITS
+from jobcube.pipelines.limits import FREE_EXPRESSION_COST, MAX_EXPRESSION_COST, MAX_FAN_OUT, MAX_INTEGER_BITS
 
-_left: ContextVar[int] = ContextVar("left")
+_budget: ContextVar["Budget"] = ContextVar("budget")
 _PERCENT_FIELD = re.compile(r"%(?:%|(?:\([^)]*\))?([-#+ \d.*]*))")
 
 
 class TooCostly(ValueError):
-    def __init__(self, what: str = f"it handles more than {MAX_EXPRESSION_COST:,} values") -> None:
+    def __init__(self, what: str = f"the limit of {MAX_EXPRESSION_COST:,} values handled is used up") -> None:
         super().__init__(f"the expression is too costly: {what}; do this work in a step")
 
 
-def start() -> None:
-    _left.set(MAX_EXPRESSION_COST)
+class Budget:
+    """Shared by the expressions of one check or one instance. Each adds a little, so small ones are free."""
+
+    left = MAX_EXPRESSION_COST
+
+    def open(self) -> None:
+        self.left = min(self.left + FREE_EXPRESSION_COST, MAX_EXPRESSION_COST)
+        _budget.set(self)
 
 
 def spend(amount: int) -> None:
-    left = _left.get() - max(amount, 0)
-    if left < 0:
+    budget = _budget.get()
+    budget.left -= max(amount, 0)
+    if budget.left < 0:
         raise TooCostly
-    _left.set(left)
 
 
 def weigh(value: Any) -> int:

@@ -6,17 +6,16 @@ differ only in names and numbers share one compiled shape.
 """
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from jobcube.pipelines.values import Absent
+from jobcube.pipelines.cost import Budget
+from jobcube.pipelines.values import Absent, NotKnownYet
 
 if TYPE_CHECKING:
     from jobcube.pipelines.sandbox import Formula
 
 Reference = tuple[Any, ...]  # ("steps", "train", "outputs", "accuracy"); positions are integers.
-Lookup = Callable[[Reference], Any]
 
 ROOTS = ("params", "item", "index", "steps", "run")
 STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -31,6 +30,16 @@ _LIFTED = re.compile(
     r"|(?P<reserved>_\d+\b))",
     re.DOTALL,
 )
+
+
+class Lookup:
+    """Gives references their values. This one knows none, as when a file has only just been read."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+
+    def __call__(self, reference: Reference) -> Any:
+        raise NotKnownYet
 
 
 class Expression:
@@ -75,7 +84,8 @@ class Expression:
     def evaluate(self, lookup: Lookup) -> Any:
         if self._formula is None:
             return lookup(self._slots[0]) if self.references else self._slots[0]
-        return self._formula([_or_absent(lookup, s) if isinstance(s, tuple) else s for s in self._slots])
+        slots = [_or_absent(lookup, slot) if isinstance(slot, tuple) else slot for slot in self._slots]
+        return self._formula(slots, lookup.budget)
 
 
 parse_expression = lru_cache(maxsize=4096)(Expression)

@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from jobcube.documents import line_of, to_data
-from jobcube.pipelines.expressions import Lookup
+from jobcube.pipelines.expressions import Lookup, Reference
 from jobcube.pipelines.interpolation import Interpolated, Mistake, compile_tree, fields_in, leaves
 from jobcube.pipelines.limits import MAX_FAN_OUT, MAX_INSTANCES
 from jobcube.pipelines.values import (
+    Absent,
+    NotKnownYet,
     Undeclared,
     WrittenFloat,
     WrittenInt,
@@ -29,19 +31,19 @@ class ForEach:
         self.tree = _typed(compile_tree(node, report))
         self.fields = fields_in(self.tree)
         self._keeps_text = any(isinstance(leaf, WrittenInt | WrittenFloat) for leaf in leaves(self.tree))
-        self._fixed: Axes | None = None
+        self._latest: tuple[list[Any], Axes] | None = None  # Each instance asks again, with the same inputs.
 
     def axes(self, lookup: Lookup) -> Axes:
         """Each is a list, or in a preview perhaps a placeholder."""
-        if self._fixed is not None:
-            return self._fixed
+        inputs = [_peek(lookup, name) for field in self.fields for name in field.expression.references]
+        if (latest := self._latest) and all(map(_same, inputs, latest[0])):
+            return latest[1]
         value = _evaluated(self.tree, lookup)
         axes: Axes = dict(value) if isinstance(value, Mapping) and value else {None: value}
         axes = {name: self._as_list(name, axis) for name, axis in axes.items()}
         if (size := _count(axes)) > MAX_FAN_OUT:
             raise Mistake(f"for_each: {size:,} instances are over the limit of {MAX_FAN_OUT:,}", self.line)
-        if not self.fields:
-            self._fixed = axes
+        self._latest = inputs, axes
         return axes
 
     def _as_list(self, name: str | None, value: Any) -> Any:
@@ -100,6 +102,17 @@ class Room:
 
 def _count(axes: Axes) -> int:
     return math.prod(1 if isinstance(axis, str) else len(axis) for axis in axes.values())
+
+
+def _peek(lookup: Lookup, reference: Reference) -> Any:
+    try:
+        return lookup(reference)
+    except (NotKnownYet, Absent) as error:
+        return type(error)
+
+
+def _same(one: Any, other: Any) -> bool:
+    return one is other or (isinstance(one, str) and type(one) is type(other) and one == other)
 
 
 def _typed(tree: Any) -> Any:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from jobcube.errors import InvalidInput, Problem
 from jobcube.pipelines.body import Body, Findings
 from jobcube.pipelines.context import Context, PreviewContext
+from jobcube.pipelines.cost import Budget
 from jobcube.pipelines.fan_out import Room
 from jobcube.pipelines.graph import in_order
 from jobcube.pipelines.interpolation import Field, Mistake
@@ -26,7 +27,7 @@ def per_item_condition(step: Step) -> bool:
 def should_run(pipeline: Pipeline, step: Step, scope: Scope) -> bool:
     body: Body = step.body
     try:
-        return body.when is None or body.condition(_context(Context, pipeline, step, scope))
+        return body.when is None or body.condition(Context(pipeline, step, scope))
     except Mistake as mistake:
         raise InvalidInput(_problem(pipeline, step, mistake)) from None
 
@@ -46,7 +47,7 @@ def evaluate(pipeline: Pipeline, step: Step, scope: Scope) -> Task:
         return body.fixed
     findings = Findings(pipeline.file, previewing=False)
     findings.step, findings.line = step.name, step.line
-    task = body.task(_context(Context, pipeline, step, scope), findings)
+    task = body.task(Context(pipeline, step, scope), findings)
     findings.finish()
     assert task is not None
     return task
@@ -59,7 +60,8 @@ def preview(pipeline: Pipeline, scope: Scope) -> Iterator[tuple[Step, int | None
     Mistakes are raised together, after the last sound instance.
     """
     findings = Findings(pipeline.file, previewing=True)
-    for step in _reachable(pipeline, scope, findings):
+    budget = Budget()
+    for step in _reachable(pipeline, scope, budget, findings):
         body: Body = step.body
         findings.step, findings.line = step.name, step.line
         before = len(findings.problems)
@@ -67,10 +69,10 @@ def preview(pipeline: Pipeline, scope: Scope) -> Iterator[tuple[Step, int | None
         with findings.catching():
             scopes = [scope]
             if body.for_each:
-                found = body.for_each.items(PreviewContext(pipeline, step, scope))
+                found = body.for_each.items(PreviewContext(pipeline, step, scope, budget))
                 scopes = [replace(scope, item=item, index=index) for index, item in enumerate(found)]
             for instance in scopes:
-                context = _context(PreviewContext, pipeline, step, instance)
+                context = PreviewContext(pipeline, step, instance, budget)
                 if per_item and not body.condition(context):
                     continue
                 task = body.task(context, findings)
@@ -80,7 +82,7 @@ def preview(pipeline: Pipeline, scope: Scope) -> Iterator[tuple[Step, int | None
     findings.finish()
 
 
-def _reachable(pipeline: Pipeline, scope: Scope, findings: Findings) -> list[Step]:
+def _reachable(pipeline: Pipeline, scope: Scope, budget: Budget, findings: Findings) -> list[Step]:
     """The steps that may run. Too many instances are refused here, before any is built."""
     reachable = []
     skipped: set[str] = set()
@@ -88,7 +90,7 @@ def _reachable(pipeline: Pipeline, scope: Scope, findings: Findings) -> list[Ste
     order = in_order({name: step.needs for name, step in pipeline.steps.items()})
     for step in sorted((pipeline.steps[name] for name in order), key=lambda step: step.final):
         body: Body = step.body
-        context = PreviewContext(pipeline, step, scope)
+        context = PreviewContext(pipeline, step, scope, budget)
         try:
             cut_off = not (step.always or step.final or skipped.isdisjoint(step.needs))
             if cut_off or not (per_item_condition(step) or body.condition(context)):
@@ -101,15 +103,6 @@ def _reachable(pipeline: Pipeline, scope: Scope, findings: Findings) -> list[Ste
             findings.step, findings.line = step.name, step.line
             findings.add(mistake)
     return reachable
-
-
-def _context(kind: type[Context], pipeline: Pipeline, step: Step, scope: Scope) -> Any:
-    context = kind(pipeline, step, scope)
-    if step.fans_out and scope.index is not None:
-        context.scope = replace(
-            scope, item=step.body.for_each.item_as_written(scope.item, scope.index, context)
-        )
-    return context
 
 
 def _problem(pipeline: Pipeline, step: Step, mistake: Mistake) -> Problem:

@@ -10,8 +10,7 @@ from jobcube.pipelines.expressions import STRING, Expression, Lookup, parse_expr
 from jobcube.pipelines.limits import MAX_EXPRESSION_LENGTH, MAX_VALUE_BYTES
 from jobcube.pipelines.values import NotKnownYet, WrittenFloat, WrittenInt, as_text, placeholder, plain
 
-_BRACES = "{{ '{{' }}"
-_ESCAPE_HINT = f"; for two literal braces, write {_BRACES}"
+_ESCAPE_HINT = "; for two literal braces, write {{ '{{' }}"
 _INSIDE = re.compile(rf"{STRING}|[{{}}]", re.DOTALL)
 
 
@@ -22,11 +21,6 @@ class Mistake(ValueError):
         super().__init__(message)
         self.line = line
         self.costly = costly
-
-
-def escape(text: str) -> str:
-    """Text that a pipeline will pass on as it is."""
-    return text.replace("{{", _BRACES)
 
 
 class Field:

@@ -16,7 +16,7 @@ from jobcube.pipelines.files import find_files
 from jobcube.pipelines.graph import cycles
 from jobcube.pipelines.interpolation import Mistake, leaves
 from jobcube.pipelines.keys import PipelineKeys
-from jobcube.pipelines.limits import MAX_STEPS
+from jobcube.pipelines.limits import MAX_EXPRESSIONS, MAX_STEPS
 from jobcube.pipelines.model import Pipeline, Step
 from jobcube.pipelines.params import declare_params
 from jobcube.pipelines.references import Names
@@ -104,6 +104,12 @@ def _read_steps(keys: Mapping[str, Any], reader: StepReader) -> dict[str, Step]:
         findings.add(Mistake("the pipeline has no steps; add them under `steps`", 1))
     if (count := sum(map(len, sections.values()))) > MAX_STEPS:
         findings.add(Mistake(f"{count:,} steps are over the limit of {MAX_STEPS:,}", 1, costly=True))
+    if _expressions(sections) + count * _expressions(reader.defaults) > MAX_EXPRESSIONS:
+        findings.add(
+            Mistake(
+                f"the pipeline has more than the limit of {MAX_EXPRESSIONS:,} expressions", 1, costly=True
+            )
+        )
 
     steps: dict[str, Step] = {}
     for key, section in sections.items():
@@ -112,6 +118,12 @@ def _read_steps(keys: Mapping[str, Any], reader: StepReader) -> dict[str, Step]:
             if (first := steps.setdefault(step.name, step)) is not step:
                 findings.add(Mistake(f"the step on line {first.line} already has this name", step.line))
     return steps
+
+
+def _expressions(node: Any) -> int:
+    if isinstance(node, str):
+        return node.count("{{")
+    return sum(map(_expressions, node.values() if isinstance(node, dict) else node))
 
 
 def _once_for_defaults(problems: list[Problem], defaults: Any, steps: Mapping[str, Step]) -> list[Problem]:

@@ -11,16 +11,11 @@ from jobcube.pipelines.interpolation import leaves
 from jobcube.pipelines.model import Pipeline
 from jobcube.pipelines.values import as_written
 from jobcube.templates.model import Schema
+from jobcube.templates.validation import KEYWORDS
 from jobcube.templates.values import as_schema, typed
 
 _TYPE_NAMES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _SCHEMA_SIGNS = {"type", "default", "enum", "description", "anyOf", "oneOf"}
-_KEYWORDS = _SCHEMA_SIGNS | set(
-    """$comment $defs $ref additionalProperties allOf const contains dependentRequired deprecated else
-    examples exclusiveMaximum exclusiveMinimum format if items maxItems maxLength maxProperties maximum
-    minItems minLength minProperties minimum multipleOf not pattern patternProperties prefixItems properties
-    propertyNames required then title uniqueItems""".split()  # noqa: SIM905
-)
 _INFERRED = "x-type-from-default"
 _PADDED = re.compile(r"0[0-9]+|[0-9]+\.[0-9]+0")  # 010 and 3.10 may well be names.
 
@@ -46,10 +41,12 @@ def _declaration(node: Any, decoder: Decoder, where: str) -> Schema:
         return {"type": "string"}
     if isinstance(node, Mapping) and not _SCHEMA_SIGNS.isdisjoint(node):
         for key in node:
-            if key not in _KEYWORDS and not key.startswith("x-"):
-                hint = suggest(key, _KEYWORDS) or "; to give a mapping as the value, put it under `default`"
+            if key not in KEYWORDS and not key.startswith("x-"):
+                hint = suggest(key, KEYWORDS) or "; to give a mapping as the value, put it under `default`"
                 decoder.report(key, f"unknown key '{key}'{hint}", where)
         schema = as_schema(node)
+        if schema.get("default", "") is None and node["default"] == "":  # `default:` and then nothing.
+            del schema["default"]
         if schema.get("default") is not None and not {"type", "enum", "anyOf", "oneOf"} & schema.keys():
             schema = as_schema({"type": _type_of(schema["default"]), **node})
         return schema
@@ -67,6 +64,8 @@ def _type_of(value: Any) -> str:
 
 def _value(given: Any, schema: Schema) -> Any:
     """Where nobody asked for a number, a padded one keeps its text. `param_value` reads it back."""
+    if given is None and schema.get("default", "") is None:
+        return None
     value = typed(given, schema)
     keeps_text = _INFERRED in schema and isinstance(given, str) and _PADDED.fullmatch(given)
     return str(given) if keeps_text else value

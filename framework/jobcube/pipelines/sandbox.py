@@ -97,7 +97,8 @@ class _Sandbox(SandboxedEnvironment):
         }
         names = [name for name in _ITEM_FILTERS + _OTHER_FILTERS if name in filters]
         self.filters = {name: _metered(name, filters[name]) for name in names}
-        self.tests = {name: _metered(name, test) for name, test in self.tests.items()}
+        tests: dict[str, Any] = self.tests
+        self.tests = {name: _metered(name, test) for name, test in tests.items()}
         self.binop_table = {name: _metered(name, operator) for name, operator in self.binop_table.items()}
         self.globals = {"range": cost.bounded_range}
 
@@ -113,7 +114,7 @@ class _Sandbox(SandboxedEnvironment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         for owner, methods in _METHODS.items():
-            if isinstance(obj, owner) and attribute in methods and not (owner is dict and attribute in obj):  # type: ignore[operator]
+            if isinstance(obj, owner) and attribute in methods and not (owner is dict and attribute in obj):
                 method = cost.safe_format if attribute == "format" else getattr(owner, attribute)
                 return functools.partial(_metered(f".{attribute}", method), obj)
         return self.getitem(obj, attribute)
@@ -155,9 +156,9 @@ class Formula:
         except (RecursionError, SyntaxError, MemoryError):
             raise ValueError("the expression nests too deeply or repeats an argument") from None
 
-    def __call__(self, slots: Sequence[Any]) -> Any:
+    def __call__(self, slots: Sequence[Any], budget: cost.Budget) -> Any:
         """An `Absent` among the slots fails only if it is used."""
-        cost.start()
+        budget.open()
         names = dict(_sandbox.globals)
         for number, value in enumerate(slots):
             names[f"_{number}"] = _sandbox.undefined(str(value)) if isinstance(value, Absent) else value

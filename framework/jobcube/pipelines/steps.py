@@ -11,6 +11,8 @@ from jobcube.documents.decoder import fields_of
 from jobcube.documents.scalars import as_boolean
 from jobcube.errors import InvalidInput, NotFound, Problem, suggest
 from jobcube.pipelines.body import Body, Findings, decode_settings
+from jobcube.pipelines.cost import Budget
+from jobcube.pipelines.expressions import Lookup
 from jobcube.pipelines.fan_out import ForEach, Room
 from jobcube.pipelines.interpolation import Field, Interpolated, Mistake, compile_tree, fields_in, leaves
 from jobcube.pipelines.keys import VALUE_VARIABLE, GraphKeys, TaskKeys
@@ -37,6 +39,7 @@ class StepReader:
         self.needs_nodes: dict[str, list[Any]] = {}  # As written, for their lines.
         self.declaring: set[str] = set()  # Steps that have `outputs` of their own.
         self._room = Room()
+        self._nothing_known = Lookup(Budget())
         self._templates: dict[str, Template] = {}
 
     def read(self, name: str, node: Any, final: bool) -> Step:
@@ -54,7 +57,7 @@ class StepReader:
         if graph.get("outputs"):
             self.declaring.add(name)
         body = self._body(template, keys, default_image="image" not in own)
-        body.check(findings, self._room)
+        body.check(self._nothing_known, findings, self._room)
         secrets = keys.get("secrets")
         return Step(
             name=str(name),
