@@ -83,7 +83,10 @@ def _service(given: Given) -> dict[str, Any]:
     ]
     # Upstream's services read the model's details from these.
     env = {"KUBEFLOW_MODEL_NAME": model, "KUBEFLOW_MODEL_VERSION": given.text("model_version")}
-    env |= {"KUBEFLOW_MODEL_PATH": given.text("model_path"), "RESOURCE_GPU": re.split("[(（]", sizes[2])[0]}
+    env |= {
+        "KUBEFLOW_MODEL_PATH": given.text("model_path"),
+        "RESOURCE_GPU": convert.value(re.split("[(（]", sizes[2])[0]),
+    }
     return {
         "args": args,
         "workdir": given.text("working_dir"),

@@ -5,11 +5,12 @@ import re
 
 # An unclosed string or comment runs to the end, so that no text is scanned twice.
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
-_COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])", re.DOTALL)
-_NOT_YAML = re.compile(
-    r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", re.ASCII
-)
+# Each matches either a whole stretch to keep, as group 1, or something to blank.
+_COMMENT = re.compile(rf'((?:[^"/]++|{_STRING})++)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_TRAILING_COMMA = re.compile(rf'((?:[^",]++|{_STRING}|,(?!\s*+[\]}}]))++)|,', re.DOTALL)
+_SURROGATE_PAIR = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..")
+# JSON allows these raw in a string. YAML refuses them, or takes them for line ends.
+_NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 def json_as_yaml(text: str) -> str:
@@ -17,7 +18,8 @@ def json_as_yaml(text: str) -> str:
     if not _is_json(text):
         text = _TRAILING_COMMA.sub(_blank, _COMMENT.sub(_blank, text))
         _check(text)
-    return _NOT_YAML.sub(_escape, text).replace("\t", " ")
+    text = text.replace("\t", " ").replace(r"\\", r"\x5c")  # Every backslash now starts an escape.
+    return _NOT_YAML.sub(_escape, _SURROGATE_PAIR.sub(_escape, text))
 
 
 def _check(text: str) -> None:

@@ -96,7 +96,7 @@ def _syntax_problem(error: Any, text: str, file: str | None) -> Problem:
     elif line.startswith("```"):
         message = "has a Markdown fence (```); remove that line and its closing one"
     elif lookalike := re.search(
-        r"(?m)^[ -]*[\w.-]+(?::([^\S\x00-\x7f])|(：))", "\n".join(lines[: mark.line + 1])
+        r"(?m)^[ -]*+[\w.-]++(?::([^\S\x00-\x7f])|(：))", "\n".join(lines[: mark.line + 1])
     ):
         character = f"U+{ord(lookalike[1] or lookalike[2]):04X}"
         number = lookalike.string.count("\n", 0, lookalike.start()) + 1
