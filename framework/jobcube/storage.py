@@ -43,14 +43,14 @@ def connect(task: Task, config: Config) -> Task:
             env["MINIO_ENDPOINT"] = storage.endpoint
         if given.isdisjoint(_KEYS):
             for key in (*_KEYS, "AWS_SESSION_TOKEN"):
-                refer(storage and storage.secret, key, optional=key not in _KEYS)
+                refer(storage.secret if storage else None, key, optional=key not in _KEYS)
         if program.template == "notebook" and "MINIO_BUCKET" in {*env, *given}:  # Else it uploads nothing.
             program = replace(program, requires=(*program.requires, "s3fs"))
     if uses(task, "callback"):
         configured = callback if "CALLBACK_BASE_URL" not in given else None
         if configured:
             env["CALLBACK_BASE_URL"] = configured.url
-        refer(configured and configured.secret, "CALLBACK_TOKEN")
+        refer(configured.secret if configured else None, "CALLBACK_TOKEN")
     return replace(
         task,
         program=program,

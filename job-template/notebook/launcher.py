@@ -48,7 +48,7 @@ class Execution:
         nbformat.write(notebook, self.result)
         self.began = True
         try:
-            self._execute(parameters)
+            self._execute(parameters, notebook.metadata.kernelspec.name)
         except papermill.PapermillExecutionError as error:
             print(re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback)))
             # The exception's text stays in the log, where secrets are masked.
@@ -65,7 +65,7 @@ class Execution:
             nbformat.write(partial, self.result)
             raise Failure(reason) from None
 
-    def _execute(self, parameters: dict[str, Any]) -> None:
+    def _execute(self, parameters: dict[str, Any], kernel: str) -> None:
         path = str(self.result).replace("{", "{{").replace("}", "}}")  # papermill formats its paths.
         # Kernels that start together can pick the same TCP port. A socket's path must be short.
         with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
@@ -77,6 +77,8 @@ class Execution:
                 stdout_file=sys.stdout,
                 stderr_file=sys.stderr,
                 start_timeout=300,
+                # Or it may log the interrupt with which every shutdown begins as an error.
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL"] if kernel == "python3" else [],
                 on_cell_execute=self._announce,
                 config=Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"}),
             )

@@ -70,7 +70,7 @@ def _candidates(wrapper: tuple[int, float] | None) -> Iterable[int]:
         return psutil.pids()
     if wrapper and time.time() - wrapper[1] < _BRIEF:
         # Looking at every process would take longer than such a step did.
-        newest = int((_read("/proc/loadavg").split() or [0])[-1])
+        newest = int((_read("/proc/loadavg").split() or [b"0"])[-1])
         if wrapper[0] <= newest < wrapper[0] + 500:
             return range(wrapper[0] + 1, newest + 1)
     return (int(name) for name in os.listdir("/proc") if name.isdecimal())
