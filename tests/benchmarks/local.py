@@ -1,0 +1,75 @@
+"""jobcube and other tools on this machine."""
+
+import os
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from tests.benchmarks.racing import Race, Work, jobcube, timed
+from tests.support import CACHE, REPO, write
+from tests.support.cli import JOBCUBE
+
+SCRIPTS = Path(__file__).with_name("peers")
+SLOW = {"Metaflow", "KFP", "Prefect", "Snakemake"}
+NO_TELEMETRY = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+
+
+def peer(package, program, *args):
+    programs = CACHE / "peers" / package / "bin"
+    env = {"PATH": f"{programs}:{os.environ['PATH']}", "PYTHONPATH": str(SCRIPTS), "USER": "bench"}
+    return lambda work: timed(
+        programs / program, *args, env=env | NO_TELEMETRY | (work.env() if work else {})
+    )
+
+
+def script(package, *args):
+    return peer(package, "python", SCRIPTS / f"with_{package}.py", *args)
+
+
+def snakemake(*args):
+    return peer("snakemake", "snakemake", "--snakefile", SCRIPTS / "Snakefile", "--cores", "2", *args)
+
+
+def check_that_it_works(name, runner, work):
+    """A runner that skipped steps would look fast. This also warms its files."""
+    with tempfile.NamedTemporaryFile() as ledger:
+        small = replace(work, size=min(work.size, 3), command=f"echo >>{ledger.name}")
+        runner(small)
+        assert len(ledger.read()) == small.size, f"{name} did not run each step once"
+
+
+def races(slow):
+    print("Peers:", ", ".join((REPO / "tests" / "pins" / "peers.txt").read_text().split()))
+    everyone = {
+        "jobcube": partial(jobcube, "run"),
+        "bare asyncio": peer("doit", "python", SCRIPTS / "bare_asyncio.py"),
+        "doit": script("doit"),
+        "Luigi": script("luigi"),
+        "Metaflow": script("metaflow", "--no-pylint", "run"),
+        "KFP": script("kfp"),
+        "Prefect": script("prefect"),
+        "Snakemake": snakemake(),
+    }
+    for title, work, slow_peers, goal in [
+        ("One step", Work("chain", 1, 2), {"Metaflow", "KFP"}, 1),
+        ("Chain of 100", Work("chain", 100, 2), {"Snakemake", "KFP"}, 2),
+        ("Fan-out of 1,000", Work("fan-out", 1000, 2), {"Prefect", "Snakemake"}, 4),
+    ]:
+        left_out = SLOW - slow_peers if slow else SLOW
+        runners = {name: runner for name, runner in everyone.items() if name not in left_out}
+        yield Race(title, work, runners, {"Luigi": goal}, rehearse=check_that_it_works)
+
+    checkers = {"jobcube": partial(jobcube, "validate"), "Hera": script("hera")}
+    checkers |= {"snakemake -n": snakemake("-n")} if slow else {}
+    yield Race("Check 10,000 steps", Work("tree", 10_000, 2), checkers, {"Hera": 2})
+
+    with tempfile.TemporaryDirectory() as home:
+        state = {"JOBCUBE_HOME": home}
+        timed(JOBCUBE, "run", write(f"{home}/one.yaml", Work("chain", 1, 1).pipeline()), env=state)
+        for args in [["--help"], ["status", "last"], ["runs"]]:
+            runners = {
+                "jobcube": lambda _, args=args: timed(JOBCUBE, *args, env=state),
+                "luigi --help": peer("luigi", "luigi", "--help"),
+            }
+            yield Race(f"jobcube {args[0]}", None, runners, {"luigi --help": 1})
