@@ -39,9 +39,13 @@ class ApiError(JobcubeError):
     def __init__(self, status: int, message: str, reason: str = "", retry_after: float = 0) -> None:
         super().__init__(message)
         self.status = status
-        self.reason = reason  # Such as "AlreadyExists".
+        self.name_taken = reason == "AlreadyExists"
         self.retry_after = retry_after
 
 
 class Unreachable(JobcubeError):
     """The API server gave no usable answer for as long as the caller would wait."""
+
+
+class Cut(JobcubeError):
+    """The connection to a command in a pod failed. The command may have done any part of its work."""

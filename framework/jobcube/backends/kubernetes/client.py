@@ -88,7 +88,7 @@ class Client:
         try:
             return await self.request("POST", self.path(resource, "", namespace), query, manifest)
         except ApiError as error:
-            if error.reason == "AlreadyExists":
+            if error.name_taken:
                 found = await self.get(resource, metadata["name"], namespace=namespace)
                 if found and found["metadata"].get("annotations", {}).get(_CREATION) == mark:
                     return found

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from jobcube.backends.kubernetes import credentials
-from jobcube.backends.kubernetes.api import ApiError, Unreachable
+from jobcube.backends.kubernetes.api import ApiError, Cut, Unreachable
 from jobcube.errors import InvalidInput, needs_extra
 
 if TYPE_CHECKING:
@@ -54,6 +54,8 @@ class Connection:
                 delay = max(delay, error.retry_after)
             except (aiohttp.ClientError, OSError) as error:
                 cause = f"does not answer: {str(error) or type(error).__name__}"
+            except Cut as error:
+                cause = f"lost a connection: {error}"
             except InvalidInput as error:
                 if self._credentials is None:
                     raise
@@ -92,13 +94,14 @@ class Connection:
 
         session, url, common = await self._prepare(path)
         try:
-            return await session.ws_connect(
+            socket: aiohttp.ClientWebSocketResponse = await session.ws_connect(
                 url, params=query, protocols=["v4.channel.k8s.io"], heartbeat=30, **common
             )
         except aiohttp.WSServerHandshakeError as error:
             if error.status == 401:
                 self._renew_at = 0
             raise ApiError(error.status, f"the cluster answers {error.status} to {path}") from error
+        return socket
 
     async def close(self) -> None:
         if self._session:

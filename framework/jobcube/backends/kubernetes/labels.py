@@ -4,6 +4,7 @@ MANAGED = {"app.kubernetes.io/managed-by": "jobcube"}
 RUN = "jobcube.io/run"
 ATTEMPT = "jobcube.io/attempt"  # `Attempt.name`.
 ROLE = "jobcube.io/role"
+KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 
 # Annotations, because their values are not valid labels.
 STEP = "jobcube.io/step"

@@ -7,7 +7,8 @@
 #   FIRST_RANK  The rank of this role's replica 0.
 #   RANKS       Names of the variables that get this replica's rank.
 #   GATE        Shell text that returns once the command may start. It may call `jc_say waiting REASON`.
-#   INSTALL     Python requirements to install first, one on each line.
+#   REQUIRES    The template's Python requirements, one on each line.
+#   INSTALL     If set, they are installed first. Otherwise a missing one refuses the step.
 #
 # The container's log is: lines from `jc_say` up to "started", an exact copy of the record's log, perhaps
 # "outputs" with their base64, and "ended". The termination message is the report.
@@ -43,10 +44,10 @@ jc_usage() {
 }
 
 jc_report() {
-    jc_words=
+    jc_words=$jc_record
     while read -r jc_line; do jc_words="$jc_words $jc_line"; done <"$jc_folder/status"
-    set -- $(TZ=UTC stat -c %y "$jc_folder/status")
-    jc_words="$jc_words $jc_record finished=$1T$2 $(jc_usage)"
+    set -- $(TZ=UTC stat -c %y "$jc_folder/status.failed" "$jc_folder/status")
+    jc_words="$jc_words finished=$1T$2 $(jc_usage)"
     set -- 0 0
     [ ! -s "$jc_folder/log" ] || set -- $(wc -lc <"$jc_folder/log")
     jc_words="$jc_words lines=$1 bytes=$2"
@@ -65,6 +66,19 @@ jc_report() {
     echo $jc_words >"$jc_folder/report"
     jc_say ended
 } 2>/dev/null
+
+# A requirement names a distribution. Before Python 3.8, only a module of the same name can be looked for.
+jc_find_missing='
+import importlib.util, os, re, sys
+def absent(name):
+    if name.isidentifier() and importlib.util.find_spec(name):
+        return False
+    if sys.version_info < (3, 8):
+        return name.isidentifier() and name.islower()
+    from importlib import metadata
+    return not list(metadata.distributions(name=name))
+names = re.findall(r"(?m)^\s*([\w-]+)", os.environ["JOBCUBE_POD_REQUIRES"])
+print(", ".join(filter(absent, names)))'
 
 jc_say preparing
 # The steps of one run may use images with different users, and each must be able to change any file.
@@ -94,15 +108,19 @@ export PYTHONPATH="$jc_bundle/lib${PYTHONPATH:+:$PYTHONPATH}"
 true >"$JOBCUBE_OUTPUTS"
 
 if [ -n "${JOBCUBE_POD_INSTALL-}" ]; then
-    echo "$JOBCUBE_POD_INSTALL" >"$jc_folder/requirements.txt"
+    echo "$JOBCUBE_POD_REQUIRES" >"$jc_folder/requirements.txt"
     [ -w "${HOME-}" ] || export PYTHONUSERBASE="${PYTHONUSERBASE:-/tmp/jobcube-python}"
     set -- sh -c 'PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet \
         --disable-pip-version-check --no-warn-script-location --no-cache-dir -r "$0" && exec "$@"' \
         "$jc_folder/requirements.txt" "$@"
+elif [ -n "${JOBCUBE_POD_REQUIRES-}" ]; then
+    jc_missing=$(PATH=$jc_image_path python3 -c "$jc_find_missing" 2>/dev/null) || jc_missing=python3
+    [ -z "$jc_missing" ] ||
+        jc_refuse "its image lacks $jc_missing; add 'install: true' to the step, or use an image that has it"
 fi
 eval "${JOBCUBE_POD_GATE-}"
 unset JOBCUBE_POD_ATTEMPT JOBCUBE_POD_FILES JOBCUBE_POD_FIRST_RANK JOBCUBE_POD_RANKS JOBCUBE_POD_GATE \
-    JOBCUBE_POD_INSTALL
+    JOBCUBE_POD_REQUIRES JOBCUBE_POD_INSTALL
 
 JOBCUBE_WRAP_STATUS=$jc_folder/status JOBCUBE_WRAP_LOG=$jc_folder/log JOBCUBE_WRAP_ECHO=1
 JOBCUBE_WRAP_PIPE=/dev/shm/.$K8S_POD_NAME JOBCUBE_WRAP_EPILOGUE=jc_report

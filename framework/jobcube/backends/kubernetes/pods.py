@@ -131,14 +131,14 @@ class PodBuilder:
                 own["workingDir"] = wrapper_settings(workload, layout.WORKSPACE, 0)["JOBCUBE_WRAP_WORKDIR"]
             if task.argv:
                 own["args"] = list(map(literal, task.argv))
-        template = {"metadata": {"annotations": needs.annotations}, "spec": spec}
+        template: Object = {"metadata": {"annotations": needs.annotations}, "spec": spec}
         for patch in ({"spec": self.settings.pod}, _on_pod(attempt.placement.overlay), {"spec": task.pod}):
             template = merged(template, _addressed(patch, container))
         identity = self.metadata(attempt)
         identity["labels"][labels.ROLE] = role.name
         identity["annotations"][labels.CONTAINER] = container
         template = merged(template, {"metadata": {key: identity[key] for key in ("labels", "annotations")}})
-        return template | {"spec": self.finished(template["spec"], container)}
+        return {"metadata": template["metadata"], "spec": self.finished(template["spec"], container)}
 
     def finished(self, spec: Object, container: str = MAIN) -> Object:
         """A patched pod spec with its images rewritten, and with what no patch may change put back."""
@@ -219,7 +219,8 @@ class PodBuilder:
                 "FIRST_RANK": str(first_rank) if ranks else "",
                 "RANKS": " ".join(ranks),
                 "GATE": gate,
-                "INSTALL": "\n".join(task.program.requires) if task.install else "",
+                "REQUIRES": "\n".join(task.program.requires),
+                "INSTALL": "1" if task.install and task.program.requires else "",
             }
             own |= {f"JOBCUBE_POD_{name}": value for name, value in settings.items() if value}
 

@@ -1,0 +1,166 @@
+"""A short-lived pod through which the runner reaches the workspace volume. A plain run needs none."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+
+from jobcube.backends.kubernetes import diagnosis, labels, layout
+from jobcube.backends.kubernetes.api import EVENTS, JOBS, PODS, Object
+from jobcube.backends.kubernetes.cleanup import remove
+from jobcube.backends.kubernetes.client import Client
+from jobcube.backends.kubernetes.merge import merged
+from jobcube.backends.kubernetes.pods import MAIN, PodBuilder
+from jobcube.backends.kubernetes.watches import Watches
+from jobcube.errors import JobcubeError
+from jobcube.folders import RunFolder
+
+MOUNT = "/jobcube"
+LINGER_SECONDS = 15  # Cached steps come in bursts, so one pod serves them all.
+START_SECONDS = 300
+LIFE_SECONDS = 6 * 3600  # It ends by itself if its runner dies.
+_BORROWED = ("imagePullSecrets", "nodeSelector", "tolerations")
+
+
+class Helper:
+    def __init__(self, client: Client, watches: Watches, pods: PodBuilder) -> None:
+        self._client, self._watches, self._pods = client, watches, pods
+        self._model = RunFolder(pods.run.home, pods.run.id).attempts / "helper.json"
+        self._learnt = False
+        self._name = ""
+        self._lock = asyncio.Lock()
+        self._users = 0
+        self._idle: asyncio.Task[None] | None = None
+
+    def learn_from(self, pod: Object) -> None:
+        """This pod ran its shell, so a helper with its image, pull secrets and nodes will too."""
+        if not self._learnt:
+            self._learnt = True
+            model = {key: pod["spec"][key] for key in _BORROWED if key in pod["spec"]}
+            with suppress(OSError):
+                self._model.write_bytes(msgspec.json.encode([diagnosis.own_container(pod)["image"], model]))
+
+    @asynccontextmanager
+    async def pod(self, image: str | None) -> AsyncIterator[Object]:
+        self._users += 1
+        try:
+            async with self._lock:
+                if self._idle:
+                    self._idle.cancel()
+                pod = self._running() or await self._start_any(image)
+            yield pod
+        finally:
+            self._users -= 1
+            if not self._users and self._name:
+                self._idle = asyncio.create_task(self._stop_later())
+
+    async def stop(self) -> None:
+        async with self._lock:
+            if self._idle:
+                self._idle.cancel()
+            await self._remove()
+
+    async def _stop_later(self) -> None:
+        await asyncio.sleep(LINGER_SECONDS)
+        async with self._lock:
+            with suppress(JobcubeError):
+                await self._remove()
+
+    async def _remove(self) -> None:
+        if self._name:
+            await remove(self._client, self._watches, self._name, [(JOBS, self._name)], expected_pods=1)
+            self._name = ""
+
+    def _running(self) -> Object | None:
+        pods = self._watches.feed(self._name).live_pods() if self._name else []
+        return next(
+            (pod for pod in pods if not diagnosis.has_ended(pod) and diagnosis.has_started(pod)), None
+        )
+
+    async def _start_any(self, image: str | None) -> Object:
+        """A step's image may be the very thing that was wrong with the run."""
+        models: dict[str, Object] = {}
+        with suppress(OSError, msgspec.DecodeError):
+            models.update([msgspec.json.decode(self._model.read_bytes())])
+        for written in (image, None):
+            models.setdefault(self._pods.image(written), {})
+        reasons = []
+        for candidate, model in models.items():
+            await self._remove()
+            started = await self._start(candidate, model)
+            if not isinstance(started, str):
+                return started
+            reasons.append(started)
+            if "image" not in started:
+                break
+        await self._remove()
+        raise JobcubeError(f"no helper pod can reach the workspace: {'; '.join(reasons)}")
+
+    async def _start(self, image: str, model: Object) -> Object | str:
+        self._name = f"jc-{self._pods.run.id}-helper-{os.urandom(3).hex()}"
+        feed = self._watches.feed(self._name)
+        job = await self._client.create(self._job(image, model))
+        await self._watches.ready(PODS)
+        self._watches.start(EVENTS)
+        began = hopeful = time.monotonic()
+        while True:
+            if pod := feed.pod("", 0):
+                if diagnosis.has_ended(pod) or not feed.live_pods():
+                    ending = diagnosis.failed_start(pod) or diagnosis.disruption(pod)
+                    return (ending and ending.reason) or f"the image {image} ended at once"
+                if diagnosis.has_started(pod):
+                    return pod
+            about = pod or job
+            explain = diagnosis.pod_wait if pod else diagnosis.owner_wait
+            wait, now = explain(about, feed.warnings.get(about["metadata"]["uid"])), time.monotonic()
+            hopeful = hopeful if wait.hopeless else now
+            deadline = hopeful + self._pods.settings.start_grace if wait.hopeless else began + START_SECONDS
+            if now >= deadline:
+                return wait.reason
+            await feed.changed(deadline - now)
+
+    def _job(self, image: str, model: Object) -> Object:
+        pods = self._pods
+        mount = {"name": "workspace", "mountPath": MOUNT, "subPath": layout.user_folder(pods.run.user)}
+        container = {
+            "name": MAIN,
+            "image": image,
+            "command": ["sh", "-c", f"trap 'exit 0' TERM; sleep {LIFE_SECONDS} & wait"],
+            "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
+            "resources": {
+                "requests": {"cpu": "100m", "memory": "64Mi"},
+                "limits": {"cpu": "1", "memory": "512Mi"},
+            },
+            "securityContext": {"allowPrivilegeEscalation": False},
+            "volumeMounts": [mount],
+        }
+        spec = merged(
+            model
+            | {
+                "containers": [container],
+                "volumes": [{"name": "workspace"} | layout.workspace_source(pods.volume)],
+                "automountServiceAccountToken": False,
+                "enableServiceLinks": False,
+                "terminationGracePeriodSeconds": 1,
+            },
+            pods.settings.pod,
+        )
+        spec = pods.finished(spec)
+        spec["containers"][0]["image"] = image  # It has been rewritten already.
+        if not any(key in str(pods.settings.pod) for key in ("runAsUser", "runAsNonRoot")):
+            spec["securityContext"] = spec.get("securityContext", {}) | {
+                "runAsUser": 0
+            }  # To reach every file.
+        metadata = pods.run_metadata(self._name)
+        metadata["labels"][labels.ATTEMPT] = self._name
+        template = {"metadata": {"labels": metadata["labels"]}, "spec": spec}
+        job = {"backoffLimit": 0, "ttlSecondsAfterFinished": 0, "activeDeadlineSeconds": LIFE_SECONDS}
+        return {
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": metadata,
+            "spec": job | {"template": template},
+        }

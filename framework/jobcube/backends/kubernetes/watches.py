@@ -1,0 +1,144 @@
+"""One watch per kind of object for a whole run, sorted into a feed for each attempt."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+
+from jobcube.backends.kubernetes import labels
+from jobcube.backends.kubernetes.api import EVENTS, PODS, Object, Resource
+from jobcube.backends.kubernetes.client import Client
+from jobcube.errors import JobcubeError
+
+
+def replica_of(pod: Object) -> tuple[str, int]:
+    """The role and index of a step's pod."""
+    written = pod["metadata"].get("labels", {}) | pod["metadata"].get("annotations", {})
+    index = written.get(labels.OPERATOR_INDEX) or written.get(labels.JOB_INDEX) or 0
+    return written.get(labels.ROLE, ""), int(index)
+
+
+class Feed:
+    """What is known of one attempt. A deleted object stays, in its last state, with its UID in `gone`."""
+
+    def __init__(self) -> None:
+        self.pods: dict[str, Object] = {}  # This and the next two are by UID.
+        self.owners: dict[str, Object] = {}  # Jobs, or an operator's resource.
+        self.warnings: dict[str, Object] = {}  # The latest warning event about each object.
+        self.gone: set[str] = set()
+        self.first_pods: dict[tuple[str, int], str] = {}
+        self.listings = 0  # Counts the times that a watch on owners began afresh.
+        self._changed = asyncio.Event()
+
+    def pod(self, role: str, index: int) -> Object | None:
+        """The replica's first pod. One that a controller makes in its place is not the same attempt."""
+        return self.pods.get(self.first_pods.get((role, index), ""))
+
+    def live_pods(self) -> list[Object]:
+        return [pod for uid, pod in self.pods.items() if uid not in self.gone]
+
+    def wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def changed(self, within: float | None = None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(within):
+                await self._changed.wait()
+
+
+class Watches:
+    def __init__(self, client: Client, run: str) -> None:
+        self._client, self._run = client, run
+        self._feeds: dict[str, Feed] = {}
+        self._attempts: dict[str, str] = {}  # By UID: a deletion that was missed is reported without labels.
+        self._watches: dict[Resource, tuple[asyncio.Task[None], asyncio.Future[JobcubeError | None]]] = {}
+        client.connection.on_outage = self._wake_all
+
+    def feed(self, attempt: str) -> Feed:
+        if attempt not in self._feeds:
+            self._feeds[attempt] = Feed()
+        return self._feeds[attempt]
+
+    def forget(self, attempt: str) -> None:
+        self._feeds.pop(attempt, None)
+
+    def has_seen(self, uid: str) -> bool:
+        return uid in self._attempts
+
+    def start(self, resource: Resource) -> asyncio.Future[JobcubeError | None]:
+        """The future ends with the first listing, or with the reason why there can be none."""
+        if resource not in self._watches:
+            listed = asyncio.get_running_loop().create_future()
+            self._watches[resource] = asyncio.create_task(self._watch(resource, listed)), listed
+        return self._watches[resource][1]
+
+    async def ready(self, resource: Resource) -> None:
+        if error := await asyncio.shield(self.start(resource)):
+            raise error
+
+    async def close(self) -> None:
+        tasks = [task for task, _ in self._watches.values()]
+        self._watches.clear()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _watch(self, resource: Resource, listed: asyncio.Future[JobcubeError | None]) -> None:
+        take: Callable[[Resource, str, Object], None] = self._take
+        selector = {"labels": f"{labels.RUN}={self._run}"}
+        if resource == EVENTS:  # Events carry no labels.
+            take, selector = self._take_event, {"fields": "type=Warning"}
+        try:
+            async with aclosing(self._client.watch(resource, **selector)) as changes:
+                async for change, item in changes:
+                    if change != "SYNCED":
+                        take(resource, change, item)
+                        continue
+                    if not listed.done():
+                        listed.set_result(None)
+                    for feed in self._feeds.values() if resource not in (PODS, EVENTS) else ():
+                        feed.listings += 1
+                    self._wake_all()
+        except JobcubeError as error:
+            if not listed.done():
+                listed.set_result(error)
+
+    def _take(self, resource: Resource, change: str, item: Object) -> None:
+        metadata = item["metadata"]
+        uid = metadata["uid"]
+        if change == "DELETED":
+            if not (feed := self._feeds.get(self._attempts.pop(uid, ""))):
+                return
+            feed.gone.add(uid)
+        else:
+            known, attempt = uid in self._attempts, metadata["labels"].get(labels.ATTEMPT, "")
+            self._attempts[uid] = attempt
+            if known and attempt not in self._feeds:
+                return
+            feed = self.feed(attempt)
+        if "spec" in item:
+            metadata.pop("managedFields", None)
+            if resource == PODS:
+                for container in item["spec"]["containers"]:  # Most of a pod's size, and never read back.
+                    container.pop("env", None)
+                feed.pods[uid] = item
+                feed.first_pods.setdefault(replica_of(item), uid)
+            else:
+                feed.owners[uid] = item
+        feed.wake()
+
+    def _take_event(self, _: Resource, change: str, event: Object) -> None:
+        about = event.get("involvedObject", {})
+        name = about.get("name", "")
+        while name and name not in self._feeds:  # Every object is named after its attempt.
+            name = name.rpartition("-")[0]
+        if name and change != "DELETED":
+            feed = self._feeds[name]
+            earlier = feed.warnings.get(about.get("uid"), {})
+            if (earlier.get("lastTimestamp") or "") <= (event.get("lastTimestamp") or "~"):
+                feed.warnings[about.get("uid")] = event
+                feed.wake()
+
+    def _wake_all(self) -> None:
+        for feed in self._feeds.values():
+            feed.wake()
