@@ -23,6 +23,7 @@ USE_TYPE = "nvidia.com/use-gputype"
 AVOID_TYPE = "nvidia.com/nouse-gputype"
 
 _MOST_MIG_SLICES = 7
+_TOO_FULL = "at most {} free"  # Filled in once for all the cards that are too full.
 
 
 class Card(Struct, gc=False):
@@ -182,6 +183,7 @@ def _take(cards: Sequence[Card], used: dict[str, Use], ask: Ask, notes: Mapping[
     by_numa = notes.get("nvidia.com/numa-bind", "").lower() in ("1", "t", "true")
     order = sorted(cards, key=lambda card: _load(card, used), reverse="binpack" in policy)
     refusals: list[str] = []
+    most_free = 0
     chosen: dict[int, list[Card]] = {}
     for card in order:
         for _ in range(_MOST_MIG_SLICES if card.mode == "mig" else 1):
@@ -191,6 +193,8 @@ def _take(cards: Sequence[Card], used: dict[str, Use], ask: Ask, notes: Mapping[
                 use = _plus(use, (slices, slices * ask.memory_on(card), slices * ask.cores))
             if refusal := _mismatch(card, notes) or _shortage(card, use, ask, "mutex" in policy):
                 refusals.append(refusal)
+                if refusal.endswith(_TOO_FULL):
+                    most_free = max(most_free, card.devmem - use[1])
                 break
             group.append(card)
             if len(group) == ask.count:
@@ -199,6 +203,7 @@ def _take(cards: Sequence[Card], used: dict[str, Use], ask: Ask, notes: Mapping[
                 return None
     suitable = max(map(len, chosen.values()), default=0)
     causes = "; ".join(f"{counted(count, 'card')}: {why}" for why, count in Counter(refusals).most_common(3))
+    causes = causes.replace(_TOO_FULL, _TOO_FULL.format(most_free))
     return (
         f"the pod needs {counted(ask.count, 'card')}{' on one NUMA node' * by_numa}, and {suitable} of "
         f"{len(cards)} will do{f' ({causes})' if causes else ''}"
@@ -243,9 +248,10 @@ def _shortage(card: Card, use: Use, ask: Ask, alone: bool) -> str | None:
     slots, memory, cores = use
     if slots >= card.count:
         return f"all {card.count} slots taken"
-    if (wanted := ask.memory_on(card)) > card.devmem - memory:
-        free = f"{max(0, card.devmem - memory)} of " if memory else ""
-        return f"{wanted} MiB asked, {free}{card.devmem} MiB {'free' if memory else 'in all'}"
+    if (wanted := ask.memory_on(card)) > card.devmem:
+        return f"{wanted} MiB asked, {card.devmem} MiB in all"
+    if wanted > card.devmem - memory:
+        return f"{wanted} MiB asked, {_TOO_FULL}"
     if ask.cores > card.devcore - cores:
         return f"{ask.cores}% of the cores asked, {max(0, card.devcore - cores)}% free"
     if slots and (alone or ask.cores == card.devcore == 100):
