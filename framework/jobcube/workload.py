@@ -10,6 +10,7 @@ from msgspec import Struct
 from jobcube.resources import Placement, Resources
 
 MAX_OUTPUT_BYTES = 1024 * 1024
+PLACEHOLDER = "<run-time: "  # In a preview, this begins each value that only the run will tell.
 
 
 class SecretRef(Struct, frozen=True):

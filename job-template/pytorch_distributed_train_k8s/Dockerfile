@@ -4,4 +4,4 @@ ARG BASE_IMAGE=python:3.12-slim
 FROM ${BASE_IMAGE}
 RUN --mount=type=bind,from=jobcube,target=/src pip install --no-cache-dir '/src[kubernetes]'
 COPY . /opt/job-template/pytorch_distributed_train_k8s/
-ENTRYPOINT ["python3", "-m", "jobcube.standalone", "/opt/job-template/pytorch_distributed_train_k8s"]
+ENTRYPOINT ["jobcube", "launch", "/opt/job-template/pytorch_distributed_train_k8s"]

@@ -22,7 +22,7 @@ command_text() {
     IFS="$IFS;&|()'\""
     for word in $command; do
         case $word in *.sh) [ ! -f "$word" ] || cat -- "$word" ;; esac
-        if [ "$previous" = cd ]; then CDPATH= cd -- "$word" >/dev/null 2>&1; fi
+        if [ "$previous" = cd ]; then CDPATH= cd -- "$word" >/dev/null 2>&1 || true; fi
         previous=$word
     done
 }
@@ -37,7 +37,8 @@ run_copy() {
     trap 'stopped=1' TERM
     export LOCAL_RANK="$1" RANK=$((PET_NODE_RANK * processes + $1))
     [ "$1" = 0 ] || export JOBCUBE_OUTPUTS=/dev/null
-    "$shell" -c "$command" >&3 3>&-
+    exec 4>&2 2>/dev/null # This shell would remark on each copy that is stopped.
+    (exec "$shell" -ec "$command" >&3 2>&4 3>&- 4>&-)
     status=$?
     [ "$status" = 0 ] || [ -n "$stopped" ] || echo "$status $RANK"
 }
@@ -57,10 +58,10 @@ fi
 export GPU_NUM="${TASK_RESOURCE_GPU:-0}"
 
 if [ "$spawn" = never ] || { [ "$spawn" = auto ] && starts_its_own_processes; }; then
-    exec "$shell" -c "$command"
+    exec "$shell" -ec "$command"
 fi
 export LOCAL_RANK=0 LOCAL_WORLD_SIZE="$processes" GROUP_RANK="$PET_NODE_RANK"
-[ "$processes" -gt 1 ] || exec "$shell" -c "$command"
+[ "$processes" -gt 1 ] || exec "$shell" -ec "$command"
 
 # TERM reaches every copy by itself. Outlive them, so that they have time to save a checkpoint.
 trap 'exit 143' TERM

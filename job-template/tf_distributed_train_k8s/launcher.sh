@@ -20,4 +20,4 @@ if [ -n "$TASK_RESOURCE_CPU" ]; then
 fi
 export PYTHONUNBUFFERED="${PYTHONUNBUFFERED-1}" GPU_NUM="${TASK_RESOURCE_GPU:-0}"
 
-exec "$(command -v bash || echo sh)" -c "$command"
+exec "$(command -v bash || echo sh)" -ec "$command"

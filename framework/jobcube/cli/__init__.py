@@ -26,6 +26,7 @@ COMMANDS = {
     "download": ("control", "Copy files out of a run's workspace."),
     "clean": ("control", "Delete finished runs and what they left."),
     "template": ("template", "List, run, write and build templates."),
+    "launch": ("launch", "Submit a training job from inside a pod, for cube-studio or Argo."),
     "import": ("importing", "Convert cube-studio templates and pipelines."),
     "gpu": ("gpu", "Manage GPU types, and explain whether a pod fits."),
     "queue": ("queue", "Show who holds and who waits."),

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from jobcube.errors import InvalidInput
-from jobcube.workload import Role, Task
+from jobcube.workload import PLACEHOLDER, Role, Task
 
 MAX_COUNT = 1024  # Replicas of a role, or processes of a replica.
 
@@ -44,11 +44,17 @@ class Kind(Struct, frozen=True):
     operator: Operator | None = None
 
 
-def count(task: Task, argument: str, *, default: int, least: int = 1) -> int:
+def argument(task: Task, name: str, default: Any) -> Any:
+    """A preview takes the default for what only the run will tell."""
+    value = task.args.get(name, default)
+    return default if PLACEHOLDER in str(value) else value
+
+
+def count(task: Task, name: str, *, default: int, least: int = 1) -> int:
     """An argument that counts something. cube-studio's schemas type these as text."""
-    value = str(task.args.get(argument, default))
+    value = str(argument(task, name, default))
     if not value.isdecimal() or len(value) > 9 or not least <= int(value) <= MAX_COUNT:
         raise InvalidInput(
-            f"argument '{argument}' must be a whole number from {least} to {MAX_COUNT}, not '{value}'"
+            f"argument '{name}' must be a whole number from {least} to {MAX_COUNT}, not '{value}'"
         )
     return int(value)

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from jobcube import units
 from jobcube.errors import InvalidInput
-from jobcube.kinds.base import Kind, Member, Operator, count
+from jobcube.kinds.base import Kind, Member, Operator, argument, count
 from jobcube.resources import GpuRequest, Resources
 from jobcube.workload import Role, Task
 
 
 def roles(task: Task) -> tuple[Role, ...]:
-    chiefs, evaluators = (int(bool(task.args.get(name))) for name in ("chief", "evaluator"))
+    chiefs, evaluators = (int(argument(task, name, False) is True) for name in ("chief", "evaluator"))
     servers = count(task, "num_ps", default=0, least=0)
     without_gpus = replace(task.resources, gpu=GpuRequest())
     # Under a chief and parameter servers, workers only serve the chief's requests, and never end.
@@ -27,7 +27,7 @@ def roles(task: Task) -> tuple[Role, ...]:
 
 def _size(task: Task, role: str, default: Resources) -> Resources:
     parsers = {"cpu": units.parse_cpu, "memory": units.parse_memory, "gpu": units.parse_gpu}
-    written = task.args.get(f"{role}_resources", {})
+    written = argument(task, f"{role}_resources", {})
     try:
         return replace(
             default, **{key: parse(written[key]) for key, parse in parsers.items() if key in written}
