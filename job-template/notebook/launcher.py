@@ -8,6 +8,7 @@ import re
 import signal
 import sys
 import tempfile
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -126,6 +127,7 @@ def main() -> int:
     execution = Execution(result)
     signal.signal(signal.SIGTERM, execution.stop)
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module="nbformat")  # About cell ids, which it then mends.
     jobcube_launcher.limit_threads(task.resources.cpu)
     # Set first, so that a cell's output of the same name wins.
     place = Path(os.path.relpath(result, task.workspace))
