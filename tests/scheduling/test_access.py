@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from jobcube.scheduling.doctor_cluster import RIGHTS
+from jobcube.scheduling.doctor_cluster import ROLE
 from tests.placement.builders import container, hami_node, pod
 from tests.support import HOST, program, wait_for, write
 
@@ -119,20 +119,9 @@ def test_without_the_right_to_list_nodes_the_check_is_skipped_and_the_step_runs(
     env = {"KUBECONFIG": str(write("kubeconfig", kubeconfig))}
     assert "create jobs" in checks(jobcube, 1, env=env)["rights", "failed"]
 
-    rules = [
-        {"apiGroups": [group], "resources": [name], "verbs": verbs} for (group, name), verbs in RIGHTS.items()
-    ]
-    namespace.create(
-        {
-            "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "Role",
-            "metadata": {"name": "runner"},
-            "rules": rules,
-        }
-    )
-    namespace.kubectl(
-        "create", "rolebinding", "runner", "--role=runner", f"--serviceaccount={namespace.name}:runner"
-    )
+    namespace.kubectl("create", "-f", ROLE)
+    account = f"--serviceaccount={namespace.name}:runner"
+    namespace.kubectl("create", "rolebinding", "runner", "--role=jobcube", account)
     found = checks(jobcube, 0, env=env)
     assert "nodes" in found["rights", "warning"]
     assert "jobcube gpu add" in jobcube("run", one_step("1(V100)"), env=env, code=2).stderr

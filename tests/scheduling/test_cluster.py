@@ -19,7 +19,7 @@ NODES = {V100: "node-2", A100: "node-3"}
 # All nodes share one kernel, so its uptime is one clock for every pod.
 TIMED = """
     note() { echo "$1=$2" >> "$JOBCUBE_OUTPUTS"; }
-    note node "$K8S_NODE_NAME"; note began $(cat /proc/uptime); sleep 0.7; note ended $(cat /proc/uptime)
+    note node "$K8S_NODE_NAME"; note began $(cat /proc/uptime); sleep 0.5; note ended $(cat /proc/uptime)
 """
 HELD = "until [ -e /gate/go ]; do sleep 0.1; done"
 
@@ -163,7 +163,6 @@ def test_the_impossible_is_refused_before_any_step_starts(jobcube, namespace):
     )
     assert [each["outcome"] for each in jobcube.json("gpu", "discover")] == ["added", "added"]
     jobcube("gpu", "add", "H100", "--selector", "pool=h100", "--scales-from-zero")
-    privileged = {"containers": [{"name": "main", "securityContext": {"privileged": True}}]}
     training = {"template": "pytorch_distributed_train_k8s", "resources": {"gpu": "1(V100)", "cpu": 0.1}}
     cases = {
         "many": (gpu_step("3(V100)"), "node-2: has 2 nvidia.com/gpu, and the pod asks for 3"),
@@ -171,7 +170,7 @@ def test_the_impossible_is_refused_before_any_step_starts(jobcube, namespace):
         "share": (gpu_step("0.5(A100)"), "cannot share cards"),
         "quota": (gpu_step("7(H100)"), "allows 6 of requests.nvidia.com/gpu, and this needs 7"),
         "selector": (gpu_step("1(A100)", node_selector={"zone": "mars"}), "lacks the label zone=mars"),
-        "escape": (gpu_step("1(A100)", pod=privileged), "escapes GPU accounting"),
+        "escape": (gpu_step("1(A100)", env={"NVIDIA_VISIBLE_DEVICES": "all"}), "escapes GPU accounting"),
         "memory": ({"run": "true", "resources": {"memory": "64Ti"}}, "the pod asks for 64Ti"),
         "gang": (training | {"args": {"command": "true", "num_worker": 3}}, "only 2 of the 3 replicas fit"),
     }

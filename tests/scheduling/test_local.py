@@ -108,6 +108,19 @@ def test_types_change_while_a_step_waits(jobcube, cards):
     finish(jobcube, first)
 
 
+def test_a_type_disabled_after_submit_holds_up_later_steps_without_failing_them(jobcube, cards):
+    cards(T4)
+    jobcube("gpu", "add", "T4")
+    steps = {
+        "disable": {"run": "jobcube gpu disable T4"},
+        "a": {"run": "true", "needs": ["disable"], "resources": {"gpu": 1}},
+    }
+    run, step = start(jobcube, write("p.yaml", {"name": "p", "steps": steps}), "queued")
+    assert (step["queue"], "T4: is disabled" in step["reason"]) == ("gpu-queue-t4", True)
+    jobcube("gpu", "enable", "T4")
+    finish(jobcube, run)
+
+
 def test_a_killed_runners_card_stays_taken_even_when_redis_forgets(jobcube, cards, redis_server):
     cards(T4)
     write("jobcube.yaml", {"redis": redis_server.url})

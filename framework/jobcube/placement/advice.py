@@ -8,14 +8,14 @@ from jobcube.workload import Task, Usage
 HEADROOM = 1.4
 FAR_OFF = 3  # Times the use.
 NEARLY_FULL = 0.9
-LEAST_SECONDS = 10  # A shorter step says little about its needs, and wastes little.
+LEAST_SECONDS = 1  # A shorter step has no average use of the CPU worth the name.
 LEAST_WASTED_MEMORY = 1024 * MIB
 LEAST_WASTED_CORES = 1
 
 
 def right_size(task: Task, usage: Usage, seconds: float) -> str | None:
     """One line of advice for an attempt that ran for `seconds`, or None if its request was fair."""
-    if "NO_RESOURCE_CHECK" in task.env or seconds < LEAST_SECONDS:
+    if "NO_RESOURCE_CHECK" in task.env:
         return None
     asked = task.own_resources or task.resources
     found, better = [], []
@@ -25,7 +25,7 @@ def right_size(task: Task, usage: Usage, seconds: float) -> str | None:
             unit = 1024 * MIB if peak > 2048 * MIB else 128 * MIB
             found.append(f"{describe_memory(peak)} of its {describe_memory(asked.memory)} of memory")
             better.append(f"memory: {format_memory(math.ceil(HEADROOM * peak / unit) * unit)}")
-    if asked.cpu and usage.cpu_seconds is not None:
+    if asked.cpu and usage.cpu_seconds is not None and seconds >= LEAST_SECONDS:
         cores = usage.cpu_seconds / seconds
         enough = max(1, math.ceil(2 * HEADROOM * cores)) / 2
         if asked.cpu > max(FAR_OFF * cores, cores + LEAST_WASTED_CORES) or cores > 2 * asked.cpu:

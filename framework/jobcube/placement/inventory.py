@@ -29,6 +29,12 @@ class Cluster(Struct, kw_only=True):
         return any(node.cards or node.fault for node in self.nodes or ())
 
 
+def recovered(node: Node) -> Node:
+    """Without the taints by which Kubernetes marks a passing state, such as a cordon or a reboot."""
+    lasting = [taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/")]
+    return msgspec.structs.replace(node, taints=lasting)
+
+
 def node_of(item: Item) -> Node:
     taints = [taint for taint in item.spec.taints if taint.effect != "PreferNoSchedule"]
     # The controller adds these taints itself, but only a moment later.

@@ -14,7 +14,8 @@ def over_quota(groups: Sequence[Pods], quotas: Sequence[Item], *, now: bool) -> 
         if quota.spec.scopes or quota.spec.scope_selector:
             continue
         own = [pods for pods in groups if pods.metadata.namespace == quota.metadata.namespace]
-        used = amounts(quota.status.used) if now else {}
+        # A pod that exists is already in the quota's count.
+        used = amounts(quota.status.used) if now and not any(pods.exists for pods in own) else {}
         for key, hard in amounts(quota.spec.hard).items():
             wanted = sum(_charge(pods, key) * pods.replicas for pods in own)
             if wanted and wanted + used.get(key, 0) > hard:

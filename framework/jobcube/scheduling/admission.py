@@ -12,16 +12,16 @@ from msgspec.structs import replace
 
 from jobcube import queues
 from jobcube.backends.base import Backend, RunInfo
+from jobcube.backends.kubernetes.api import Unreachable
 from jobcube.config import Config
-from jobcube.errors import JobcubeError, suggest
-from jobcube.pipelines import is_placeholder
+from jobcube.errors import InvalidInput, JobcubeError, suggest
 from jobcube.placement.picking import pools_of
 from jobcube.queues.model import Grant, Option
 from jobcube.resources import Placement
 from jobcube.scheduling import holders
 from jobcube.scheduling.offers import CPU_QUEUE, Offer, Offers, Request, Site, cpu_offer
 from jobcube.scheduling.slots import Slot, read_slot, store_id
-from jobcube.workload import Attempt
+from jobcube.workload import PLACEHOLDER, Attempt
 
 if TYPE_CHECKING:
     from jobcube.backends.kubernetes.client import Client
@@ -34,6 +34,7 @@ class _Group(Struct):
 
     request: Request
     offers: Offers
+    queue: str = CPU_QUEUE
     waiting: int = 0
     # Every offer ever made, since a grant may be for one that has just been withdrawn.
     placements: dict[tuple[str | None, str | None], Placement] = {}
@@ -53,17 +54,25 @@ class Admission:
         self._open: tuple[queues.Queues, holders.Place] | None = None
         self._widening: asyncio.Task[None] | None = None
 
-    async def check(self, request: Request, *, final: bool = False) -> Findings:
-        """Each kind of request is judged once. What later befalls the cluster makes steps wait, not fail."""
+    async def check(self, request: Request) -> Findings:
         shape = _shape(request)
-        if not final and is_placeholder(shape):
+        if PLACEHOLDER in shape:
             return []
-        if shape not in self._checked:
-            self._checked[shape] = await self._judge(request)
-        findings: Findings = [(request.attempt.step, *finding) for finding in self._checked[shape]]
+        findings: Findings = [(request.attempt.step, *each) for each in await self._judged(request, shape)]
         while self._site.warnings:
             findings.append((None, self._site.warnings.pop(), True))
         return findings
+
+    async def require_possible(self, request: Request, waiting: Callable[[str | None, str], None]) -> None:
+        """Mid-run, a disabled type, a cordoned node or an outage makes a step wait rather than fail."""
+        while True:
+            try:
+                findings = await self._judged(replace(request, hopeful=True), _shape(request))
+                break
+            except Unreachable as error:
+                waiting(None, error.reason)
+        if refusals := [message for message, is_warning in findings if not is_warning]:
+            raise InvalidInput(*refusals)
 
     async def admit(self, request: Request, waiting: Callable[[str | None, str], None]) -> Placement:
         line, place = await self._queues()
@@ -146,6 +155,12 @@ class Admission:
                 self._open = line, own.place
         return self._open
 
+    async def _judged(self, request: Request, shape: str) -> list[tuple[str, bool]]:
+        """Each kind of request is judged once."""
+        if shape not in self._checked:
+            self._checked[shape] = await self._judge(request)
+        return self._checked[shape]
+
     async def _judge(self, request: Request) -> list[tuple[str, bool]]:
         """(message, is_warning)."""
         known = {
@@ -159,18 +174,25 @@ class Admission:
             return [(f"there is no queue '{queue}'{suggest(queue, known)}", False)]
         if request.gpus or self.config.backend == "kubernetes":
             await self._site.prepare(request)
-            offers = self._within_limits(self._site.offers(self.config, request))
+            offers = self._offers(request)
         else:
-            offers = self._within_limits(Offers([cpu_offer(request.task)]))
+            offers = self._within_limits(self.config, Offers([cpu_offer(request.task)]))
         if not offers.acceptable:
             return [(f"can never start: {'; '.join(offers.refused)}", False)]
         # A type that the step names and cannot have is probably a slip.
         return [(reason, True) for reason in offers.refused if any(gpu.types for gpu in request.gpus)]
 
-    def _within_limits(self, offers: Offers) -> Offers:
+    def _offers(self, request: Request) -> Offers:
+        config = self.config
+        if request.hopeful:
+            enabled = {name: replace(entry, enabled=True) for name, entry in config.gpu_types.items()}
+            config = replace(config, gpu_types=enabled)
+        return self._within_limits(config, self._site.offers(config, request))
+
+    def _within_limits(self, config: Config, offers: Offers) -> Offers:
         kept = Offers([], offers.refused)
         for offer in offers.acceptable:
-            if refusal := queues.refusal(self.config, self._run.user, offer.option):
+            if refusal := queues.refusal(config, self._run.user, offer.option):
                 kept.refused.append(refusal)
             else:
                 kept.acceptable.append(offer)
@@ -179,19 +201,17 @@ class Admission:
     def _renew(self, group: _Group) -> None:
         request = group.request
         try:
-            offers = (
-                self._site.offers(self.config, request) if request.gpus else Offers([cpu_offer(request.task)])
-            )
+            group.offers = self._offers(request) if request.gpus else Offers([cpu_offer(request.task)])
+            # With nothing acceptable just now, a step waits where it will run once that has passed.
+            hoped_for = group.offers.acceptable or self._offers(replace(request, hopeful=True)).acceptable
         except JobcubeError as error:  # Such as a new type's overlay that the policy refuses.
-            offers = Offers(refused=[error.reason])
-        group.offers = self._within_limits(offers)
-        group.placements.update({_key(offer.option): offer.placement for offer in offers.acceptable})
+            group.offers, hoped_for = Offers(refused=[error.reason]), []
+        group.queue = hoped_for[0].option.queue if hoped_for else group.queue
+        group.placements.update({_key(offer.option): offer.placement for offer in group.offers.acceptable})
 
     def _on_settings(self, config: Config) -> None:
         self.config = config
         self._reconsider()
-        if not self._widening and any(len(group.offers.acceptable) > 1 for group in self._groups.values()):
-            self._widening = asyncio.create_task(self._site.follow(self._reconsider, usage=True))
 
     def _reconsider(self) -> None:
         """The catalogue or the cluster changed, so waiting steps may have other choices."""
@@ -201,6 +221,8 @@ class Admission:
                 self._renew(group)
                 if _options(group) != before:
                     self._open[0].update(name, _options(group))
+                if len(group.offers.acceptable) > 1 and not self._widening:
+                    self._widening = asyncio.create_task(self._site.follow(self._reconsider, usage=True))
 
     def _placement(self, group: _Group, attempt: Attempt, grant: Grant) -> Placement:
         free = list(grant.cards)
@@ -231,12 +253,8 @@ def _key(chosen: Option | Grant) -> tuple[str | None, str | None]:
 
 
 def _options(group: _Group) -> list[Option]:
-    """With nothing acceptable just now, a step stays in the queue that it was last in."""
-    if group.offers.acceptable:
-        return [offer.option for offer in group.offers.acceptable]
-    last = next(iter(group.placements.values()), Placement())
-    queue = last.queue or cpu_offer(group.request.task).option.queue
-    return [Option(queue=queue, blocked="; ".join(group.offers.refused))]
+    options = [offer.option for offer in group.offers.acceptable]
+    return options or [Option(queue=group.queue, blocked="; ".join(group.offers.refused))]
 
 
 def _others(group: _Group, grant: Grant) -> list[str]:

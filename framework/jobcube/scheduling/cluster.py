@@ -14,7 +14,7 @@ from jobcube.errors import InvalidInput
 from jobcube.placement import hami
 from jobcube.placement.discovery import PRODUCT, UNNAMED, discover, stocks_of
 from jobcube.placement.fit import judge
-from jobcube.placement.inventory import Cluster
+from jobcube.placement.inventory import Cluster, recovered
 from jobcube.placement.manifests import Pods, pods_of
 from jobcube.placement.objects import Item, pod_total
 from jobcube.placement.picking import Pool, pick_for_all, pools_of
@@ -26,6 +26,10 @@ from jobcube.scheduling.view import NO_NODE_RIGHTS, Follower, holder_of, read_cl
 from jobcube.workload import Workload
 
 _UNRESOLVED = "resolved-at-submit"
+_NO_WAY_TO_TELL = (
+    "you may not list nodes, so there is no telling which have such cards; "
+    "describe the type with `jobcube gpu add NAME --selector KEY=VALUE`"
+)
 
 
 def cluster_pools(catalogue: Mapping[str, GpuType], cluster: Cluster) -> list[Pool]:
@@ -95,23 +99,17 @@ class ClusterSite:
         if not request.gpus:
             offer = cpu_offer(request.task)
             pods = self._pods(request, offer.placement)
-            reasons = self._impossible(pods, config.kubernetes.scales_from_zero)
+            reasons = self._impossible(pods, request, config.kubernetes.scales_from_zero)
             return Offers([] if reasons else [offer], reasons)
-        if (
-            self._cluster.nodes is None
-            and not config.gpu_types
-            and any(g.types or g.min_memory for g in request.gpus)
-        ):
-            fix = "describe the type with `jobcube gpu add NAME --selector KEY=VALUE`"
-            return Offers(
-                refused=[f"you may not list nodes, so there is no telling which have such cards; {fix}"]
-            )
+        particular = any(gpu.types or gpu.min_memory for gpu in request.gpus)
+        if particular and self._cluster.nodes is None and not config.gpu_types:
+            return Offers(refused=[_NO_WAY_TO_TELL])
         pools, refused = pick_for_all(request.gpus, cluster_pools(config.gpu_types, self._cluster))
         possible = []
         for pool in pools:
             pods = self._pods(request, placement_in(pool, request))
-            if reasons := self._impossible(pods, pool.gpu_type.scales_from_zero):
-                refused.append(f"{pool.name}: " * (pool.name != UNNAMED) + "; ".join(reasons))
+            if reasons := self._impossible(pods, request, pool.gpu_type.scales_from_zero):
+                refused.append(f"{pool.name}: " * (pool.name != UNNAMED) + "; ".join(_about(pool, reasons)))
             else:
                 possible.append((pool, pods))
         # With no other type to turn to, a pod is best off waiting in the cluster's own queue.
@@ -124,10 +122,11 @@ class ClusterSite:
         pods = pods_of(self._backend.render(workload), self._client.namespace)
         return [replace(role, together=True) for role in pods]
 
-    def _impossible(self, pods: Sequence[Pods], scales_from_zero: bool) -> list[str]:
-        verdict = judge(
-            pods, replace(self._cluster, pods={}, nodes=None if scales_from_zero else self._cluster.nodes)
-        )
+    def _impossible(self, pods: Sequence[Pods], request: Request, scales_from_zero: bool) -> list[str]:
+        nodes = None if scales_from_zero else self._cluster.nodes
+        if nodes and request.hopeful:
+            nodes = list(map(recovered, nodes))
+        verdict = judge(pods, replace(self._cluster, pods={}, nodes=nodes))
         return verdict.reasons if verdict.verdict == "never" else []
 
     def _offer(self, pool: Pool, pods: Sequence[Pods], request: Request, choosy: bool) -> Offer:
@@ -165,6 +164,12 @@ class ClusterSite:
     def _is_foreign(self, pod: Item) -> bool:
         _, slot = holder_of(pod)
         return not (slot and slot.counts_in(self._store, pod.metadata.namespace == self._client.namespace))
+
+
+def _about(pool: Pool, reasons: list[str]) -> list[str]:
+    """That other nodes lack the type's own labels is news only when all do."""
+    own = [f"lacks the label {key}={value}," for key, value in pool.selector.items()]
+    return [reason for reason in reasons if not any(label in reason for label in own)] or reasons
 
 
 def _held(pool: Pool, cluster: Cluster) -> float:

@@ -3,7 +3,9 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
+from jobcube import documents
 from jobcube.backends.kubernetes import layout
 from jobcube.backends.kubernetes.api import CLAIMS, ApiError, Object, Resource
 from jobcube.backends.kubernetes.client import ALL_NAMESPACES, Client
@@ -21,19 +23,13 @@ from jobcube.scheduling.cluster import cluster_pools
 from jobcube.scheduling.doctor import Check
 from jobcube.units import parse_volume
 
+ROLE = Path(layout.__file__).with_name("role.yaml")
 _NAMESPACES = Resource("v1", "namespaces", namespaced=False)
 _RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses", namespaced=False)
 _DEPLOYMENTS = Resource("apps/v1", "deployments")
 
-# What every run needs in its namespace, by API group and resource.
-RIGHTS = {
-    ("batch", "jobs"): ("create", "get", "list", "watch", "delete"),
-    ("", "pods"): ("list", "watch", "delete"),
-    ("", "events"): ("list", "watch"),
-    ("", "pods/log"): ("get",),
-    ("", "pods/exec"): ("create", "get"),
-    ("", "configmaps"): ("create", "get", "list", "patch", "delete"),
-}
+# Without the Role's other rights, a plain run still works.
+_ESSENTIAL = ("jobs", "pods", "pods/log", "configmaps")
 
 
 async def diagnose_cluster(config: Config) -> list[Check]:
@@ -80,14 +76,21 @@ async def _may(client: Client, verb: str, group: str, resource: str, namespace: 
 
 
 async def _rights(client: Client) -> list[Check]:
-    needed = [(verb, *resource) for resource, verbs in RIGHTS.items() for verb in verbs]
-    answers = await asyncio.gather(*(_may(client, *right, client.namespace) for right in needed))
-    missing = [
-        f"{verb} {resource}" for (verb, _, resource), may in zip(needed, answers, strict=True) if not may
+    role = documents.to_data(documents.read(ROLE))
+    needed = [
+        (verb, group, resource)
+        for rule in role["rules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
     ]
-    checks = [Check("rights", "ok", f"all that a run needs in {client.namespace}")]
+    answers = await asyncio.gather(*(_may(client, *right, client.namespace) for right in needed))
+    missing = [(verb, resource) for (verb, _, resource), may in zip(needed, answers, strict=True) if not may]
+    checks = [Check("rights", "ok", f"all that jobcube needs in {client.namespace}")]
     if missing:
-        checks = [Check("rights", "failed", f"in {client.namespace} you may not {', '.join(missing)}")]
+        fatal = any(resource in _ESSENTIAL for _, resource in set(missing) - {("create", "pods")})
+        detail = f"you may not {', '.join(map(' '.join, missing))}; bind the Role in {ROLE}"
+        checks = [Check("rights", "failed" if fatal else "warning", f"in {client.namespace} {detail}")]
     for resource, loss in (
         ("nodes", "no step is checked against them"),
         ("pods", "others' cards are not counted"),
@@ -169,8 +172,8 @@ async def _gpu_type(client: Client, pool: Pool, cluster: Cluster, config: Config
     verdict = judge(pods_of([pod], client.namespace), cluster)
     if pool.fault or verdict.verdict == "never":
         # Cards that nobody has made a type of may well be someone else's.
-        status = "failed" if config.gpu_types else "warning"
-        return Check("gpus", status, f"{pool.name}: {pool.fault or '; '.join(verdict.reasons)}")
+        detail = f"{pool.name}: {pool.fault or '; '.join(verdict.reasons)}"
+        return Check("gpus", "failed" if config.gpu_types else "warning", detail)
     cards = counted(sum(stock.count for stock in pool.stocks), "card")
     return Check("gpus", "ok", f"{pool.name}: {cards} on {name_some([stock.node for stock in pool.stocks])}")
 

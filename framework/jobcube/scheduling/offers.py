@@ -16,6 +16,7 @@ CPU_QUEUE = "cpu-queue"
 class Request(Struct, frozen=True):
     attempt: Attempt
     task: Task
+    hopeful: bool = False  # Judge it as if every node were ready and uncordoned.
 
     @property
     def gpu_roles(self) -> list[Role]:

@@ -1,5 +1,6 @@
 """One run's door to the queues and the GPUs."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -7,7 +8,6 @@ from typing import TYPE_CHECKING
 from jobcube import queues
 from jobcube.backends.base import Backend, RunInfo
 from jobcube.config import Config
-from jobcube.errors import InvalidInput
 from jobcube.queues.model import Unreachable
 from jobcube.resources import Placement, Resources
 from jobcube.scheduling.offers import Request, cpu_offer
@@ -15,6 +15,8 @@ from jobcube.workload import Attempt, Task, Workload
 
 if TYPE_CHECKING:
     from jobcube.scheduling.admission import Admission
+
+_RETRY_SECONDS = 0.5
 
 
 class Scheduler:
@@ -56,10 +58,14 @@ class Scheduler:
     ) -> Placement:
         """Wait for a slot for all replicas. Raises InvalidInput for what `check` would refuse."""
         config, request = await self._settings(), Request(attempt, task)
+        while self._store_fault and (request.gpus or task.queue):  # Its type or queue may be a stored one.
+            waiting(task.queue, f"{self._store_fault}; trying again")
+            await asyncio.sleep(_RETRY_SECONDS)
+            config = await asyncio.to_thread(self._read_settings)
+            if self._admitting:
+                self._admission.config = config
         if self._needs_judging(config, request):
-            findings = await self._admission.check(request, final=True)
-            if refusals := [message for _, message, is_warning in findings if not is_warning]:
-                raise InvalidInput(*refusals)
+            await self._admission.require_possible(request, waiting)
         if not self._takes_a_slot(config, request):
             queue = cpu_offer(task).option.queue
             return Placement(queue=queue if task.queue or queue in config.queues else None)
@@ -99,14 +105,12 @@ class Scheduler:
         if self._admitting:
             return self._admission.config
         if self._config is None and self._files.redis:
-            import asyncio
-
             return await asyncio.to_thread(self._read_settings)
         return self._config or self._read_settings()
 
     def _read_settings(self) -> Config:
         try:
-            self._config = queues.effective_config(self._files, self._run.home)
+            self._config, self._store_fault = queues.effective_config(self._files, self._run.home), None
         except Unreachable as error:
             self._config, self._store_fault = self._files, error
         return self._config

@@ -118,7 +118,10 @@ class Follower:
                 try:
                     await self._watch_in(resource, namespace, synced)
                 except JobcubeError:
-                    continue  # No right to. Carry on with less, or with what was listed at first.
+                    # No right to. Nodes stay as listed, but pods whose end we would miss must not count.
+                    if resource is PODS:
+                        self._pods.clear()
+                        self._publish()
         finally:
             synced.set()
 

@@ -1,4 +1,4 @@
-"""Stands in for NVIDIA's C library, beneath the real `pynvml`, in any Python that has this folder on its path.
+"""Stands in for NVIDIA's C library, beneath the real `pynvml`, where this folder is on PYTHONPATH.
 
 TEST_CARDS is a JSON list of [model, GiB in all, GiB in use].
 """
