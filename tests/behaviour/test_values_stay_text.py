@@ -8,7 +8,7 @@ SYNTAX = [
     *"'\"`\\$;&|<>*?[]{}()#~!%= \t\n\r",
     *("$(touch $LAB/ran)", "`touch $LAB/ran`", "; touch $LAB/ran #", "'; touch $LAB/ran; '"),
     *("$HOME", "${LAB}", "$(LAB)", "$$", "$$(LAB)", "{{ 7 * 7 }}", "{{ params.p0 }}", "{% if %}", "{# #}"),
-    *("-n", "\\n", "null", "no", "010", "1e-3", "训练"),
+    *("-n", "\\n", "null", "no", "010", "1e-3", "训练", "$训练"),
 ]
 # No process can be given a NUL.
 plain = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=8)
