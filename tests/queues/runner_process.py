@@ -7,11 +7,11 @@ from pathlib import Path
 import msgspec
 
 from jobcube.config import Config
-from tests.queues.site import A100, QUICK, V100, Ask, Site, ticket
+from tests.queues.site import A100, V100, WATCHFUL, Ask, Site, ticket
 
 
 async def main(home, *commands):
-    runner = Site(msgspec.json.decode(input(), type=Config), Path(home)).runner(QUICK)
+    runner = Site(msgspec.json.decode(input(), type=Config), Path(home)).runner(WATCHFUL)
     for command in commands:
         verb, id = command.split(":")
         ask = Ask(runner, ticket(id), [A100 if id.startswith("a100") else V100])

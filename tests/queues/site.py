@@ -17,7 +17,8 @@ A100 = Option(queue="gpu-queue-a100", gpu_type="A100", gpus=1)
 TYPES = {"V100": GpuType(max_concurrent=1), "A100": GpuType(max_gpus=2)}
 FULL = "type V100 has 1 of 1 step running"
 BY_EVENT = Timing(lease=3600, tick=3600)  # Whatever happens under this was not found by polling.
-QUICK = Timing(lease=0.3, tick=0.03)
+WATCHFUL = Timing(lease=3600, tick=0.03)  # Finds the dead at once, and never takes a slow test for a stall.
+IMPATIENT = Timing(lease=0.3, tick=0.03)
 
 
 def ticket(id, user="ann", **fields):

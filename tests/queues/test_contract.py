@@ -15,7 +15,7 @@ from jobcube.config.queues import UserLimits
 from jobcube.errors import Conflict, NotFound
 from jobcube.queues import Grant, Option, Unreachable, ledger
 from jobcube.queues.store import open_store
-from tests.queues.site import A100, FULL, QUICK, V100, Ask, ticket, until
+from tests.queues.site import A100, FULL, IMPATIENT, V100, WATCHFUL, Ask, ticket, until
 
 ON_V100 = Grant(queue=V100.queue, gpu_type="V100", gpus=1)
 
@@ -105,10 +105,11 @@ async def test_stored_settings_win_over_files_and_reach_waiting_steps(site):
 
 
 async def test_a_killed_runner_keeps_its_slot_until_its_work_has_ended(site):
-    process = await site.process("start:job", "wait:ghost")
+    process = await site.process("start:job", "take:a100-unstarted", "wait:ghost")
     process.kill()
-    ask = await Ask(site.runner(QUICK), ticket("next"), [V100]).waits(FULL)
-    await until(lambda: site.asked.count("job") >= 3)
+    site.ended.add("a100-unstarted")
+    ask = await Ask(site.runner(IMPATIENT), ticket("next"), [V100]).waits(FULL)
+    await until(lambda: site.asked.count("job") >= 3 and site.holders() == ["job"])
     assert [(holder.ticket.id, holder.runner) for holder in site.snapshot().holders] == [("job", "gone")]
     assert site.waiting() == ["next"]
     site.ended.add("job")
@@ -128,8 +129,8 @@ async def test_a_freed_slot_skips_a_dead_runner_at_once(site):
 
 
 async def test_a_stalled_runner_never_starts_on_a_slot_that_was_taken_from_it(site):
-    runner = site.runner(QUICK)
-    await Ask(runner, ticket("holder"), [V100]).granted()
+    steady = site.runner()
+    await Ask(steady, ticket("holder"), [V100]).granted()
     process = await site.process("start:a100-done", "take:a100-unstarted", "wait:sleeper")
     while True:  # Stop it anywhere but inside SQLite's write lock, which would hold everyone up.
         process.send_signal(signal.SIGSTOP)
@@ -142,23 +143,26 @@ async def test_a_stalled_runner_never_starts_on_a_slot_that_was_taken_from_it(si
             process.send_signal(signal.SIGCONT)
             await asyncio.sleep(0.01)
     site.ended |= {"a100-done", "a100-unstarted"}  # Work that has not started looks ended too.
-    await runner.release("holder")
+    await steady.release("holder")
+    assert "sleeper" in site.holders()
+    runner = site.runner(IMPATIENT)
     await Ask(runner, ticket("overtaker"), [V100]).granted()
     await Ask(runner, ticket("a100-next"), [A100]).granted()
     await Ask(runner, ticket("a100-last"), [A100]).waits("2 of 2")
     assert "a100-unstarted" not in site.asked
 
-    await Ask(runner, ticket("later"), [V100]).waits(FULL)
+    await runner.close()
+    await Ask(steady, ticket("later"), [V100]).waits(FULL)
     process.send_signal(signal.SIGCONT)
-    await until(lambda: [id for id in site.waiting() if id != "a100-last"] == ["sleeper", "later"])
-    await runner.release("overtaker")
+    await until(lambda: site.waiting() == ["sleeper", "later"])
+    await steady.release("overtaker")
     assert await asyncio.to_thread(process.stdout.readline) == "granted sleeper\n"
 
 
 async def test_a_successor_takes_over_slots_and_grants(site):
     process = await site.process("start:job", "take:a100-unrecorded")
     process.kill()
-    successor = site.runner(QUICK)
+    successor = site.runner(WATCHFUL)
     await successor.hold(ticket("job"), ON_V100)
     await Ask(successor, ticket("a100-unrecorded"), [A100]).granted()
     assert [holder.runner for holder in site.snapshot().holders] == ["live", "live"]
@@ -178,7 +182,7 @@ async def test_a_slot_adopted_while_its_work_is_looked_at_is_not_reaped(site):
     dead = site.runner()
     await dead.hold(ticket("job"), ON_V100)
     await dead.close()
-    reaper = site.runner(QUICK, has_ended=has_ended)
+    reaper = site.runner(WATCHFUL, has_ended=has_ended)
     Ask(reaper, ticket("next"), [V100])
     await looking.wait()
     await site.runner().hold(ticket("job"), ON_V100)
@@ -193,7 +197,7 @@ async def test_a_permanent_holder_outlives_its_runner_until_it_is_released(site)
     await Ask(deployer, ticket("service", permanent=True), [V100]).granted()
     await deployer.close()
     site.ended.add("service")
-    ask = await Ask(site.runner(QUICK), ticket("next"), [V100]).waits("of which services hold 1")
+    ask = await Ask(site.runner(WATCHFUL), ticket("next"), [V100]).waits("of which services hold 1")
     assert site.snapshot().holders[0].runner == "none"
     await site.runner().release("service")
     await ask.granted()
@@ -222,7 +226,7 @@ async def test_nothing_is_admitted_until_the_running_work_can_be_listed(site):
             raise answers[-1]
         return answers[-1]
 
-    ask = await Ask(site.runner(QUICK, list_holders=list_holders), ticket("next"), [V100]).waits(
+    ask = await Ask(site.runner(WATCHFUL, list_holders=list_holders), ticket("next"), [V100]).waits(
         "server is away"
     )
     answers.append([(ticket("running"), ON_V100)])
@@ -281,6 +285,27 @@ async def test_the_cost_of_a_hand_off_does_not_depend_on_how_many_wait(site, mon
     store.close()
     await two.close()
     assert site.waiting() == []
+
+
+async def test_a_fault_in_a_callback_reaches_the_caller_and_leaks_nothing(site):
+    def broken(queue, reason):
+        raise OSError("the disk is full")
+
+    runner = site.runner()
+    await Ask(runner, ticket("holder"), [V100]).granted()
+    with pytest.raises(OSError, match="disk is full"):
+        await runner.acquire(ticket("next"), [V100], broken)
+    await runner.release("holder")
+    assert (site.holders(), site.waiting()) == ([], [])
+
+
+async def test_users_limits_come_from_the_files(site):
+    users = {"default": UserLimits(max_concurrent=0), "ann": UserLimits(max_concurrent=1)}
+    site.config = replace(site.config, users=users)
+    runner = site.runner()
+    await Ask(runner, ticket("bob's", "bob"), [A100]).waits("user bob is limited to 0 steps")
+    await Ask(runner, ticket("first"), [A100]).granted()
+    await Ask(runner, ticket("second"), [A100]).waits("user ann has 1 of 1 step running")
 
 
 async def test_a_store_written_by_a_newer_release_is_refused(site):

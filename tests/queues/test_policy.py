@@ -239,7 +239,9 @@ def test_an_endless_stream_of_small_steps_starves_nobody(world, stream, large):
         add(kind)
     backlog = len(kinds)
     world.submit("large", *large)
-    for _ in range(2 * backlog + MAX_PASSES):
+    # It may wait for each earlier step, each pass, and two drains: of its user's steps, then of everyone's.
+    # All that run at one moment have ended `backlog` endings later.
+    for _ in range((backlog + MAX_PASSES + 2) * backlog):
         if "large" in world.started:
             break
         oldest = next(iter(world.holders))

@@ -13,7 +13,7 @@ from jobcube.config.gpus import GpuType
 from jobcube.config.queues import QueueSettings
 from jobcube.errors import InvalidInput
 from jobcube.queues import Unreachable
-from tests.queues.site import A100, FULL, QUICK, V100, Ask, ticket, until
+from tests.queues.site import A100, FULL, V100, WATCHFUL, Ask, ticket, until
 from tests.support import free_port, program
 
 
@@ -40,7 +40,7 @@ async def test_lrange_shows_the_waiting_steps(redis_site, redis_server):
 @pytest.mark.parametrize("data", ["kept", "stale", "lost", "flushed"])
 async def test_limits_order_and_settings_survive_a_restart(redis_site, redis_server, monkeypatch, data):
     site = redis_site
-    one, two = site.runner(QUICK), site.runner(QUICK)
+    one, two = site.runner(WATCHFUL), site.runner(WATCHFUL)
     await Ask(one, ticket("finished"), [V100]).granted()
     if data == "stale":
         redis_server.client().save()
@@ -49,6 +49,7 @@ async def test_limits_order_and_settings_survive_a_restart(redis_site, redis_ser
     queues.store_setting(site.config, site.home, "gpu_types", "V100", GpuType(max_concurrent=2))
     dead = site.runner()
     site.workloads.append((ticket("orphan"), await Ask(dead, ticket("orphan"), [V100]).granted()))
+    dead.started("orphan")
     await dead.close()
     await Ask(one, ticket("live"), [V100]).granted()
     asks = [
@@ -56,6 +57,7 @@ async def test_limits_order_and_settings_survive_a_restart(redis_site, redis_ser
     ]
 
     monkeypatch.setattr("jobcube.queues.redis_store.RETURN_SECONDS", 1)
+    told = len(asks[0].reasons)
     if data == "flushed":
         redis_server.client().flushall()
     else:
@@ -64,7 +66,7 @@ async def test_limits_order_and_settings_survive_a_restart(redis_site, redis_ser
         redis_server.stop()
         await asks[0].waits(f"cannot use Redis at redis://{redis_server.host}:{redis_server.port}/0")
         await asyncio.to_thread(redis_server.start)
-    await asks[0].waits("are being counted")
+    await until(lambda: any("are being counted" in reason for reason in asks[0].reasons[told:]))
     await asks[0].waits("2 of 2")
     await until(lambda: (sorted(site.holders()), site.waiting()) == (["live", "orphan"], ["w0", "w1", "w2"]))
     assert redis_server.client().llen("task_queue_v100") == 3

@@ -42,7 +42,10 @@ class Queues:
         self._config, self._home, self._timing = config, home, timing
         self._has_ended, self._list_holders, self._on_settings = has_ended, list_holders, on_settings
         self._me = os.urandom(8).hex()
-        self._runner = Runner(site, time.time(), rules_of(config))
+        self._rules = rules_of(config)
+        # A site may list hundreds of users, and every exchange reads the board, so it gets only those in use.
+        shared = {key: rule for key, rule in self._rules.items() if not key.startswith("users/")}
+        self._runner = Runner(site, time.time(), shared)
         self._waiters = Waiters(self._me)
         self._holding: dict[str, Holding] = {}
         self._dirty: dict[str, None] = {}  # Tickets whose state the store has yet to hear.
@@ -64,6 +67,8 @@ class Queues:
         self._start()
         if ticket.id in self._holding:
             return self._holding[ticket.id].grant
+        for key in {"users/default", f"users/{ticket.user}"} & self._rules.keys():
+            self._runner = replace(self._runner, rules={**self._runner.rules, key: self._rules[key]})
         self.update(ticket.group, options)
         granted = self._waiters.add(ticket, tuple(options), waiting)
         self._touch(ticket.id)
@@ -97,6 +102,8 @@ class Queues:
 
     async def release(self, id: str) -> None:
         """Free a slot, whoever took it. If the store is away this returns, and the store is told later."""
+        if self._closed:
+            return  # Other runners free it, on seeing that its work has ended.
         self._start()
         self._forget(id)
         await self._flush()
@@ -108,6 +115,7 @@ class Queues:
         self._touch(*self._waiters.cancel_all())
         self._closed = True
         try:
+            self._spawn("serve", self._serve, self._store)
             await self._tasks["serve"]
         finally:
             for task in self._tasks.values():
@@ -140,6 +148,14 @@ class Queues:
         await flushed
 
     async def _serve(self, store: Store) -> None:
+        try:
+            await self._keep_in_step(store)
+        except Exception as error:  # A fault in a callback, or here. Nobody may be left waiting on this task.
+            self._waiters.fail_all(error)
+            self._unsure = True
+            self._end_flushes(len(self._flushes), error)
+
+    async def _keep_in_step(self, store: Store) -> None:
         loop = asyncio.get_running_loop()
 
         def woken() -> None:
@@ -150,7 +166,7 @@ class Queues:
             store.listen(self._me, woken)
             reply = transact(store, lambda ledger: exchange(ledger, request))
             if reply.deaf:
-                store.close()
+                store.close()  # The next exchange connects anew.
             return reply
 
         next_patrol, failures = loop.time() + self._timing.tick, 0
@@ -159,38 +175,37 @@ class Queues:
             if patrol := loop.time() >= next_patrol:
                 next_patrol = loop.time() + self._timing.tick
             request, asked_at = self._request(patrol), time.time()
-            flushes: list[asyncio.Future[None]] = []
-            if not self._dirty:
-                flushes, self._flushes = self._flushes, []
+            covered = 0 if self._dirty else len(self._flushes)
             try:
                 reply = await loop.run_in_executor(self._thread, talk, request)
-                failures, pause = 0, self._absorb(request, reply, asked_at)
             except Unreachable as error:
                 self._dirty, self._unsure = dict.fromkeys(request.wishes) | self._dirty, True
                 failures += 1
                 if failures == 1:  # Most often an idle connection was dropped, and a new one works.
-                    self._flushes += flushes
                     continue
                 self._waiters.tell_all(f"{error}; trying again")
-                flushes, self._flushes = flushes + self._flushes, []
+                self._end_flushes(len(self._flushes))
                 pause = RETRY_SECONDS if self._dirty or self._waiters or self._holding else None
-            except Exception as error:
-                self._waiters.fail_all(error)
-                for flushed in flushes + self._flushes:
-                    if not flushed.done():
-                        flushed.set_exception(error)
-                raise
-            for flushed in flushes:
-                if not flushed.done():
-                    flushed.set_result(None)
+            else:
+                failures, pause = 0, self._absorb(request, reply, asked_at)
+                self._end_flushes(covered)
+                if self._waiters or self._holding:
+                    pause = min(next_patrol - loop.time(), self._timing.tick if pause is None else pause)
             if self._closed and not self._flushes and (failures or (request.leaving and pause != 0)):
                 return
-            if not failures and (self._waiters or self._holding):
-                pause = min(next_patrol - loop.time(), self._timing.tick if pause is None else pause)
-            timer = None if pause is None else loop.call_later(pause, self._kick.set)
-            await self._kick.wait()
-            if timer:
-                timer.cancel()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._kick.wait()
+
+    def _end_flushes(self, count: int, error: Exception | None = None) -> None:
+        for flushed in self._flushes[:count]:
+            if flushed.cancelled():
+                continue
+            if error:
+                flushed.set_exception(error)
+            else:
+                flushed.set_result(None)
+        del self._flushes[:count]
 
     def _request(self, patrol: bool) -> Request:
         wishes: dict[str, Waiting | Holding | None] = {}

@@ -71,7 +71,10 @@ def exchange(ledger: Ledger, request: Request) -> Reply:
     board, me, reply = ledger.board, request.me, Reply()
     known = board.runners.get(me)
     reply.joined = known is None or known.absent
-    if known is None or known.absent or ledger.now - known.seen > request.timing.lease / 3:
+    fresh = (
+        known and ledger.now - known.seen < request.timing.lease / 3 and known.rules == request.runner.rules
+    )
+    if reply.joined or not fresh:
         board.runners[me] = replace(request.runner, seen=ledger.now)
     for key, setting in request.settings.items():
         if key not in board.settings or board.settings[key].at < setting.at:
@@ -172,7 +175,7 @@ def _reap(ledger: Ledger, ended: list[Orphan]) -> None:
 def _patrol(ledger: Ledger, request: Request, reply: Reply) -> None:
     board, now, site = ledger.board, ledger.now, request.runner.site
     listening = ledger.store.listening(list(board.runners))
-    reply.deaf = request.me not in listening
+    reply.deaf = request.me not in listening and not request.leaving
     for id, runner in board.runners.items():
         silent = now - runner.seen > request.timing.lease
         if id != request.me and not runner.absent and (silent or id not in listening):

@@ -11,7 +11,7 @@ class Unreachable(JobcubeError):
     """The queue store cannot be used now. The message never holds a password."""
 
 
-class Ticket(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Ticket(Struct, frozen=True, kw_only=True):
     """One attempt, with all its replicas."""
 
     id: str  # Unique across runs and machines.
@@ -24,7 +24,7 @@ class Ticket(Struct, frozen=True, kw_only=True, omit_defaults=True):
     permanent: bool = False  # Once granted it has no runner, and only `release` frees it.
 
 
-class Option(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Option(Struct, frozen=True, kw_only=True):
     """One way to run a ticket."""
 
     queue: str
@@ -37,7 +37,7 @@ class Option(Struct, frozen=True, kw_only=True, omit_defaults=True):
     drains: bool = False  # The block would lift if the pool's holders ended, so the pool may be kept for it.
 
 
-class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Grant(Struct, frozen=True, kw_only=True):
     """What a holder counts against."""
 
     queue: str

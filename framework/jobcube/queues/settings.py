@@ -45,9 +45,11 @@ def store_setting(
     """Replace a whole entry. None removes it, and hides one of that name in anyone's files."""
 
     def write(ledger: Ledger) -> None:
-        data = msgspec.Raw(msgspec.json.encode(value))
-        ledger.board.settings[f"{section}/{name}"] = Setting(
-            ledger.now, rule_of(value) if value else None, data
+        settings, key = ledger.board.settings, f"{section}/{name}"
+        # Runners restore whichever version is the later, so this one must be, even if the clock went back.
+        at = max(ledger.now, settings[key].at + 0.001) if key in settings else ledger.now
+        settings[key] = Setting(
+            at, rule_of(value) if value else None, msgspec.Raw(msgspec.json.encode(value))
         )
         ledger.wake.update(ledger.board.runners)
 
