@@ -10,7 +10,7 @@ import pytest
 
 import jobcube as package
 from tests.behaviour.reading import outputs, states
-from tests.support import write
+from tests.support import REPO, installed, write
 
 
 def test_one_template_runs_by_itself(lab, jobcube):
@@ -70,3 +70,17 @@ def test_bash_completes_commands_runs_and_steps(jobcube):
     assert complete("res") == ["resume"]
     assert complete("status", run[:5]) == [run]
     assert complete("logs", "last", "tr") == ["train"]
+
+
+def test_the_oldest_supported_kubernetes_client_runs_a_step(namespace):
+    python = installed("kubeflow") / "bin" / "python"
+    script = """
+        import jobcube, kubernetes
+        run = jobcube.run({"steps": {"greet": {"run": "echo hello"}}})
+        print(kubernetes.__version__.split(".")[0], run.backend, run.state, jobcube.logs(run.id, "greet"))
+    """
+    env = os.environ | {"PYTHONPATH": str(REPO / "framework")}
+
+    printed = subprocess.check_output([python, write("script.py", script)], env=env, text=True)
+
+    assert printed.split() == ["35", "kubernetes", "succeeded", "hello"]
