@@ -9,7 +9,7 @@ def command_line(task: Task, template_dir: str, python: str = "python3") -> list
     """What the wrapper runs. Empty when the template leaves that to its image's entry point."""
     program = task.program
     if program.launcher:
-        interpreter = python if program.launcher.endswith(".py") else "sh"
+        interpreter = python if program.launcher.endswith(".py") else "/bin/sh"
         return [interpreter, f"{template_dir}/{program.launcher}", *task.argv]
     return [*program.command, *task.argv] if program.command else []
 

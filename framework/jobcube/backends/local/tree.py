@@ -13,6 +13,7 @@ from contextlib import suppress
 
 # Process ids are handed out in order, and cannot come full circle within this many seconds.
 _BRIEF = 0.25
+_PARENT, _MEMORY, _CODE = 1, 20, 23  # In `_stat`. During exec a process has memory, but no code yet.
 
 
 def members(mark: str, wrapper: tuple[int, float] | None = None) -> list[int]:
@@ -28,10 +29,11 @@ def belongs(pid: int, mark: str, session: int | None = None) -> bool:
     try:
         if sys.platform != "linux":
             return _portably_belongs(pid, mark, session)
-        ours = os.getsid(pid) == session or mark.encode() in _read(f"/proc/{pid}/environ")
+        own_session = os.getsid(pid)
+        ours = own_session == session or mark.encode() in _environment(pid, own_session == pid)
     except OSError:
         return False
-    return ours and _read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] not in b"ZX"
+    return ours and _stat(pid)[:1] not in ([], [b"Z"], [b"X"])
 
 
 async def end(mark: str, wrapper: tuple[int, float] | None, grace: float) -> None:
@@ -61,6 +63,24 @@ def _read(path: str) -> bytes:
             return file.read()
     except OSError:
         return b""
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields of proc_pid_stat(5), from the state on."""
+    return _read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+
+
+def _environment(pid: int, leads_session: bool) -> bytes:
+    """It reads as empty during exec, which is just where `setsid daemon &` is when its step ends."""
+    path = f"/proc/{pid}/environ"
+    if (environment := _read(path)) or not leads_session:
+        return environment
+    for _ in range(200):
+        stat = _stat(pid)
+        if not stat or int(stat[_PARENT]) == os.getpid() or stat[_MEMORY] == b"0" or stat[_CODE] != b"0":
+            break
+        time.sleep(0.001)
+    return _read(path)
 
 
 def _candidates(wrapper: tuple[int, float] | None) -> Iterable[int]:
