@@ -26,6 +26,8 @@ lint-python: .venv/dev.installed
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+	for launcher in job-template/*/launcher.py; do \
+	  MYPYPATH=framework/jobcube/runtime $(BIN)/mypy "$$(dirname $$launcher)" || exit; done
 
 lint-shell:
 ifneq ($(shell command -v shellcheck),)

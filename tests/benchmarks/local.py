@@ -11,7 +11,6 @@ from tests.support import CACHE, REPO, write
 from tests.support.cli import JOBCUBE
 
 SCRIPTS = Path(__file__).with_name("peers")
-SLOW = {"Metaflow", "KFP", "Prefect", "Snakemake"}
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
 
 
@@ -39,30 +38,25 @@ def check_that_it_works(name, runner, work):
         assert len(ledger.read()) == small.size, f"{name} did not run each step once"
 
 
-def races(slow):
+def races():
     print("Peers:", ", ".join((REPO / "tests" / "pins" / "peers.txt").read_text().split()))
-    everyone = {
+    quick = {
         "jobcube": partial(jobcube, "run"),
         "bare asyncio": peer("doit", "python", SCRIPTS / "bare_asyncio.py"),
         "doit": script("doit"),
         "Luigi": script("luigi"),
-        "Metaflow": script("metaflow", "--no-pylint", "run"),
-        "KFP": script("kfp"),
-        "Prefect": script("prefect"),
-        "Snakemake": snakemake(),
     }
-    for title, work, slow_peers, goal in [
-        ("One step", Work("chain", 1, 2), {"Metaflow", "KFP"}, 1),
-        ("Chain of 100", Work("chain", 100, 2), {"Snakemake", "KFP"}, 2),
-        ("Fan-out of 1,000", Work("fan-out", 1000, 2), {"Prefect", "Snakemake"}, 4),
+    metaflow, kfp, prefect = script("metaflow", "--no-pylint", "run"), script("kfp"), script("prefect")
+    for title, work, goal, slow in [
+        ("One step", Work("chain", 1, 2), 1, {"Metaflow": metaflow, "KFP": kfp}),
+        ("Chain of 100", Work("chain", 100, 2), 2, {"Snakemake": snakemake(), "KFP": kfp}),
+        ("Fan-out of 1,000", Work("fan-out", 1000, 2), 4, {"Prefect": prefect, "Snakemake": snakemake()}),
     ]:
-        left_out = SLOW - slow_peers if slow else SLOW
-        runners = {name: runner for name, runner in everyone.items() if name not in left_out}
-        yield Race(title, work, runners, {"Luigi": goal}, rehearse=check_that_it_works)
+        yield Race(title, work, dict(quick), {"Luigi": goal}, slow, rehearse=check_that_it_works)
 
     checkers = {"jobcube": partial(jobcube, "validate"), "Hera": script("hera")}
-    checkers |= {"snakemake -n": snakemake("-n")} if slow else {}
-    yield Race("Check 10,000 steps", Work("tree", 10_000, 2), checkers, {"Hera": 2})
+    slow = {"snakemake -n": snakemake("-n")}
+    yield Race("Check 10,000 steps", Work("tree", 10_000, 2), checkers, {"Hera": 2}, slow)
 
     with tempfile.TemporaryDirectory() as home:
         state = {"JOBCUBE_HOME": home}

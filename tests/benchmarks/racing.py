@@ -39,6 +39,7 @@ class Race:
     work: Work | None
     runners: dict[str, Callable[[Work], float]]  # Each does the work and returns its seconds.
     goals: dict[str, float] = field(default_factory=dict)  # The least (runner's time / jobcube's).
+    slow_runners: dict = field(default_factory=dict)  # Added by --slow.
     rehearse: Callable | None = None  # Called for each runner, before the first round.
 
     def run(self, rounds):
