@@ -51,6 +51,8 @@ class LiveView:
             if "[" in item.step:
                 self._steps.pop(item.step.partition("[")[0], None)
             self._steps[item.step] = (State(item.state), item.reason, item.at)
+        elif item.state == State.RUNNING and item.reason:
+            self._lines.append(Text(f"run: {item.reason}", "yellow"))
 
     def say(self, line: str) -> None:
         self._lines.append(Text(line))

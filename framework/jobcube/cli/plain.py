@@ -23,6 +23,8 @@ class PlainView:
             self._write(b"", flush=True)
         elif isinstance(item, LogText):
             self._write(labelled(item.source, item.text))
+        elif item.step is None and item.state == State.RUNNING and item.reason:
+            self._write(f"run: {item.reason}\n".encode())
         elif item.step and item.state != State.WAITING and item.reason != "starting":
             reason = f" ({item.reason})" if item.reason else ""
             self._write(f"{item.step}: {item.state}{reason}\n".encode())

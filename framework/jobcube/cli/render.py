@@ -1,6 +1,8 @@
 """`render`."""
 
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -9,9 +11,10 @@ from msgspec.structs import replace
 
 from jobcube import pipelines
 from jobcube.cli.options import config_option, current_config, json_option, params_option, print_json
+from jobcube.engine.inputs import freeze
 from jobcube.engine.plan import Plan
 from jobcube.engine.submission import login_name
-from jobcube.folders import state_home
+from jobcube.folders import RunFolder, state_home
 
 PLACEHOLDER_RUN = "run-id"
 
@@ -46,10 +49,22 @@ def render(pipeline: str, params: dict[str, str], as_json: bool) -> None:
     config = replace(current_config(), backend="kubernetes")
     loaded = pipelines.load(pipeline, config)
     bound = pipelines.bind_params(loaded, params)
-    plan = Plan(
-        loaded, bound, config, run=PLACEHOLDER_RUN, user=login_name(), home=state_home(), submitted_at=0
-    )
-    manifests = list(plan.manifests())
+    with TemporaryDirectory() as scratch:
+        folder = RunFolder(Path(scratch), PLACEHOLDER_RUN)
+        freeze(loaded, folder, 1, state_home())
+        plan = Plan(
+            loaded,
+            bound,
+            config,
+            run=PLACEHOLDER_RUN,
+            user=login_name(),
+            home=state_home(),
+            submitted_at=0,
+            inputs=folder.inputs(1),
+        )
+        # Steps share ConfigMaps, which a run creates once.
+        by_name = {(each["kind"], each["metadata"]["name"]): each for each in plan.manifests()}
+    manifests = list(by_name.values())
     for warning in loaded.warnings:
         click.echo(str(warning), err=True)
     if as_json:

@@ -57,6 +57,7 @@ class StepCache:
             saved = CacheRecord(
                 entry=entry,
                 run=self._plan.info.id,
+                user=self._plan.info.user,
                 workspace=self._plan.workspace,
                 outputs=record.outputs,
                 created_at=time.time(),

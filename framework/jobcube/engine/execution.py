@@ -177,7 +177,7 @@ class Execution:
             record.attempts -= 1
         elif ending is not Ending.REFUSED:
             record.fresh = False
-        record.started_at = record.started_at or attempt.started_at
+        record.started_at = min(filter(None, (record.started_at, attempt.started_at)), default=None)
         if ending is Ending.SUCCEEDED:
             assert attempt.finished_at
             seconds = attempt.finished_at - (attempt.started_at or attempt.admitted_at)

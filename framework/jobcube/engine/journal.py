@@ -29,12 +29,15 @@ class Journal:
         self._events: list[NewEvent] = []
         self._timer: asyncio.TimerHandle | None = None
 
+    def explain_run(self, reason: str | None) -> None:
+        self.move_run(self.run.state, reason)
+
     def move_run(self, state: State, reason: str | None = None) -> None:
         self.run.state, self.run.reason = state, reason
         self.run.finished_at = time.time() if state.finished else None
         self._run_changed = True
         self._events.append((None, state, reason, 0, time.time()))
-        self.commit()
+        self._commit_soon()
 
     def move(self, record: StepRecord, state: State, reason: str | None = None) -> None:
         name, now = record.name, time.time()

@@ -18,6 +18,8 @@ from jobcube.store.ownership import Ownership
 from jobcube.store.records import CANCEL_FINALLY, CANCEL_STEPS, AttemptRecord, RunRecord, State
 from jobcube.store.store import Store
 
+PATIENCE = 3.0  # Seconds.
+
 
 class Runner:
     """Cancelling the asyncio task in `run` gives the run up with its steps still going, to be adopted."""
@@ -35,6 +37,7 @@ class Runner:
         self._cancel_level = 0
         self._seeding: asyncio.Timeout | None = None
         self._no_workspace: str | None = None
+        self._explanation: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -50,6 +53,7 @@ class Runner:
                 ) from errors
             finally:
                 loop.remove_reader(self.ownership.wake)
+                self._explain_soon(None)
                 self._journal.try_commit()
                 await self.plan.close()
 
@@ -80,12 +84,15 @@ class Runner:
         alive = {record.attempt.step: record for record in journal.unreleased if not record.ending}
         heirs = {each.record.name: each for each in ready if each.unchanged and each.record.name in alive}
         # Two attempts at one step never overlap, so those that are no longer wanted end first.
+        self._explain_soon("waiting for the pods and processes of earlier attempts to end")
         async with asyncio.TaskGroup() as retiring:
             for record in journal.unreleased:
                 if record.ending or record.attempt.step not in heirs:
                     retiring.create_task(self._retire(record))
         if not self._graph.finished:
+            self._explain_soon("copying its files to the workspace")
             await self._seed()
+            self._explain_soon(None)
         async with self._tasks:
             for name, instance in heirs.items():
                 self._dispatcher.occupy(instance)
@@ -100,7 +107,9 @@ class Runner:
         elif failures:
             others = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
             reason = f"{failures[0].name} failed: {failures[0].reason}{others}"
+        self._explain_soon(None)
         journal.move_run(state, reason)
+        journal.commit()
 
     async def _retire(self, record: AttemptRecord) -> None:
         backend = self.plan.backend
@@ -164,6 +173,18 @@ class Runner:
         self._executions.remove(execution)
         self._dispatcher.vacate(execution.instance)
         self._accept(self._graph.finish(execution.instance))
+        if self._graph.finished:
+            self._explain_soon("its steps have ended; waiting until their pods and processes are gone")
+
+    def _explain_soon(self, reason: str | None) -> None:
+        """Give the run a reason if what it does now takes long enough to wonder about. None withdraws it."""
+        if self._explanation:
+            self._explanation.cancel()
+        if reason:
+            explain = self._journal.explain_run
+            self._explanation = asyncio.get_running_loop().call_later(PATIENCE, explain, reason)
+        elif self._run.reason and not self._run.state.finished:
+            self._journal.explain_run(None)
 
 
 class _Unobserved:

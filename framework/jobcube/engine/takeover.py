@@ -86,7 +86,7 @@ async def resume(
             run.spec = replace(run.spec, helper_image=checked.helper_image)
         run.state, run.reason, run.finished_at = State.RUNNING, None, None
         store.request_cancel(run_id, 0)
-        store.write(run_id, run=run, steps=steps, events=[(None, run.state, "resumed", 0, time.time())])
+        store.write(run_id, run=run, steps=steps, events=[(None, run.state, None, 0, time.time())])
         on_refusal.pop_all()
     return Runner(store, run, plan, ownership), warnings
 

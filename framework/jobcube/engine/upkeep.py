@@ -10,7 +10,7 @@ from jobcube.backends import open_backend
 from jobcube.backends.base import Backend, RunInfo
 from jobcube.config import Config
 from jobcube.engine import settings
-from jobcube.engine.submission import login_name, new_run_id
+from jobcube.engine.submission import new_run_id
 from jobcube.errors import Conflict, InvalidInput
 from jobcube.store.ownership import Ownership
 from jobcube.store.records import RunRecord
@@ -26,7 +26,7 @@ async def _opened(config: Config, info: RunInfo) -> AsyncIterator[Backend]:
         await backend.close()
 
 
-def _place_of(store: Store, run: RunRecord, current: Config) -> tuple[Config, RunInfo]:
+def place_of(store: Store, run: RunRecord, current: Config) -> tuple[Config, RunInfo]:
     info = RunInfo(
         id=run.id,
         pipeline=run.pipeline,
@@ -37,12 +37,17 @@ def _place_of(store: Store, run: RunRecord, current: Config) -> tuple[Config, Ru
     return settings.from_stored(run.spec.settings, current), info
 
 
+def inside_workspace(run: RunRecord, path: str) -> str:
+    inside = os.path.relpath(os.path.join(run.spec.workspace, path), run.spec.workspace)
+    if inside.split(os.sep)[0] == os.pardir or "\0" in path:
+        raise InvalidInput(f"'{path}' is outside the run's workspace")
+    return inside
+
+
 async def download(store: Store, run: RunRecord, current: Config, path: str, target: Path) -> Path:
     """Copy a path of the workspace to the same path under `target`, and return that."""
-    inside = os.path.relpath(os.path.join(run.spec.workspace, path), run.spec.workspace)
-    if inside.split(os.sep)[0] == os.pardir:
-        raise InvalidInput(f"'{path}' is outside the run's workspace")
-    async with _opened(*_place_of(store, run, current)) as backend:
+    inside = inside_workspace(run, path)
+    async with _opened(*place_of(store, run, current)) as backend:
         await backend.download(inside, target, run.spec.helper_image)
     return target / inside
 
@@ -55,7 +60,7 @@ async def delete_run(store: Store, run_id: str, current: Config) -> None:
         run = store.find_run(run_id)
         if not run.state.finished:
             raise Conflict(f"run {run.id} has not finished; stop it with: jobcube cancel {run.id}")
-        async with _opened(*_place_of(store, run, current)) as backend:
+        async with _opened(*place_of(store, run, current)) as backend:
             await backend.sweep()
             await backend.delete_workspace(run.spec.helper_image)
         shutil.rmtree(folder.root)
@@ -65,12 +70,12 @@ async def delete_run(store: Store, run_id: str, current: Config) -> None:
 async def delete_cache(store: Store, current: Config, older_than: float) -> int:
     """Delete the results cached before that time, and return how many there were."""
     stale = {key: each for key, each in store.cache_records().items() if each.created_at < older_than}
-    by_place: dict[tuple[str, str | None], list[str]] = {}
+    by_place: dict[tuple[str, str, str | None], list[str]] = {}
     for key, record in stale.items():
-        by_place.setdefault((repr(record.settings), record.helper_image), []).append(key)
-    for (_, image), keys in by_place.items():
+        by_place.setdefault((repr(record.settings), record.user, record.helper_image), []).append(key)
+    for (_, user, image), keys in by_place.items():
         config = settings.from_stored(stale[keys[0]].settings, current)
-        info = RunInfo(id=new_run_id(), pipeline="clean", user=login_name(), home=store.home)
+        info = RunInfo(id=new_run_id(), pipeline="clean", user=user, home=store.home)
         async with _opened(config, info) as backend:
             await backend.drop_cache([stale[key].entry for key in keys], image)
             await backend.sweep()

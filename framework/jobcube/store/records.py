@@ -132,6 +132,7 @@ class Event(Struct, frozen=True):
 class CacheRecord(Struct, frozen=True, kw_only=True):
     entry: str
     run: str
+    user: str
     workspace: str
     outputs: dict[str, Any]
     created_at: float
