@@ -16,8 +16,8 @@ def task(**env):
     [
         (Usage(10 * GIB, 500), None),
         (Usage(), None),
-        (Usage(GIB, 500), "used 1Gi of its 16Gi of memory; try resources: {memory: 1536Mi}"),
-        (Usage(15 * GIB, 500), "used 15Gi of its 16Gi of memory; try resources: {memory: 21Gi}"),
+        (Usage(GIB, 500), "used up to 1Gi of its 16Gi of memory; try resources: {memory: 1536Mi}"),
+        (Usage(15 * GIB, 500), "used up to 15Gi of its 16Gi of memory; try resources: {memory: 21Gi}"),
         (Usage(10 * GIB, 100), "used 1.0 of its 8 cores on average; try resources: {cpu: 1.5}"),
     ],
 )

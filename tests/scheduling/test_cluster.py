@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
+from jobcube.placement.quantities import parse_quantity
 from tests.placement.builders import limits
 from tests.support import wait_for, write
 from tests.support.cluster import BUSYBOX
@@ -154,6 +155,17 @@ def test_a_type_added_while_a_step_waits_is_taken_up(jobcube, namespace, tmp_pat
     assert "V100" in jobcube.wait_for("queued", step="late")["steps"]["late"]["reason"]
     jobcube("gpu", "add", "A100")
     assert jobcube.wait_for("succeeded", step="late")["steps"]["late"]["gpu_type"] == "A100"
+
+
+def test_a_free_card_on_a_node_that_our_own_pods_have_filled_is_passed_over(jobcube, namespace, tmp_path):
+    (tmp_path / "gate").mkdir()
+    memory = parse_quantity(namespace.get("nodes")[0]["status"]["allocatable"]["memory"])
+    size = {"resources": {"gpu": 1, "memory": int(0.6 * memory)}}
+    held = gpu_step(1, HELD, volumes=f"{tmp_path}/gate(hostpath):/gate") | size
+    jobcube.start("run", pipeline("first", a=held))
+    assert jobcube.wait_for("running", step="a")["steps"]["a"]["gpu_type"] == V100
+    assert jobcube.json("run", pipeline("second", a=gpu_step(1) | size))["steps"]["a"]["gpu_type"] == A100
+    assert "it has free cards, but no room" in jobcube("status", "last").stdout
 
 
 def test_the_impossible_is_refused_before_any_step_starts(jobcube, namespace):

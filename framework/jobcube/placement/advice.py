@@ -23,7 +23,9 @@ def right_size(task: Task, usage: Usage, seconds: float) -> str | None:
         wasteful = asked.memory > max(FAR_OFF * peak, peak + LEAST_WASTED_MEMORY)
         if wasteful or peak > NEARLY_FULL * asked.memory:
             unit = 1024 * MIB if peak > 2048 * MIB else 128 * MIB
-            found.append(f"{describe_memory(peak)} of its {describe_memory(asked.memory)} of memory")
+            # Rounded, so that the instances of a fan-out share one line of advice.
+            most = min(math.ceil(peak / unit) * unit, max(peak, asked.memory))
+            found.append(f"up to {describe_memory(most)} of its {describe_memory(asked.memory)} of memory")
             better.append(f"memory: {format_memory(math.ceil(HEADROOM * peak / unit) * unit)}")
     if asked.cpu and usage.cpu_seconds is not None and seconds >= LEAST_SECONDS:
         cores = usage.cpu_seconds / seconds

@@ -12,7 +12,7 @@ from jobcube.errors import suggest
 from jobcube.placement import checks, hami
 from jobcube.placement.inventory import Cluster, Node
 from jobcube.placement.manifests import Pods
-from jobcube.placement.objects import Amounts, Item, Metadata, pod_total
+from jobcube.placement.objects import Amounts, Item, Metadata, reserved
 from jobcube.placement.quantities import counted, describe_amount
 from jobcube.placement.quotas import over_quota
 from jobcube.placement.selection import Neighbours, not_selected, not_tolerated
@@ -108,11 +108,7 @@ class _Room:
 
     @cached_property
     def used(self) -> Amounts:
-        used = {"pods": 1000 * len(self._pods)}
-        for pod in self._pods:
-            for name, amount in pod_total(pod.spec).items():
-                used[name] = used.get(name, 0) + amount
-        return used
+        return reserved(self._pods) | {"pods": 1000 * len(self._pods)}
 
     @cached_property
     def cards(self) -> dict[str, hami.Use]:
@@ -207,9 +203,8 @@ class _Packing:
                 reasons = self._refusals(demand, neighbours)
                 if self._placed:
                     remedy = "; ask for fewer or smaller replicas" if self._others is None else " now"
-                    reasons.insert(
-                        0, f"only {len(self._placed)} of the {wanted} replicas fit together{remedy}"
-                    )
+                    summary = f"only {len(self._placed)} of the {wanted} replicas fit together{remedy}"
+                    reasons = [summary, f"with those in place, {reasons[0]}", *reasons[1:]]
                 return [], reasons
         return sorted(possible[0]), []
 

@@ -112,6 +112,20 @@ def pod_total(spec: Spec, *, limits: bool = False) -> Amounts:
     return total
 
 
+def reserved(pods: Iterable[Item]) -> Amounts:
+    """The sum of `pod_total`, without its detours for the many pods that have only plain containers."""
+    total: Amounts = {}
+    for pod in pods:
+        spec = pod.spec
+        if spec.init_containers or spec.resources or spec.overhead:
+            for name, amount in pod_total(spec).items():
+                total[name] = total.get(name, 0) + amount
+        else:
+            for container in spec.containers:
+                _add(total, _asked(container.resources, False))
+    return total
+
+
 def _asked(resources: Requirements | None, limits: bool) -> Quantities:
     """A limit with no request is the request too."""
     if resources is None:

@@ -13,9 +13,11 @@ _SUFFIXES = {
 _QUANTITY = re.compile(r"(\+?(?:\d{1,30}\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)([A-Za-z]{0,2})")
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65536)
 def thousandths(quantity: str | float) -> int:
     """Whole numbers, so that ten requests of `100m` make exactly one core."""
+    if isinstance(quantity, str) and quantity.isascii() and quantity.isdecimal():
+        return int(quantity) * 1000
     found = _QUANTITY.fullmatch(str(quantity).strip())
     if not found or found[2] not in _SUFFIXES:
         raise ValueError(f"'{quantity}' is not a Kubernetes quantity, such as 2, 500m or 4Gi")

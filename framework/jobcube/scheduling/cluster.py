@@ -16,7 +16,7 @@ from jobcube.placement.discovery import PRODUCT, UNNAMED, discover, stocks_of
 from jobcube.placement.fit import judge
 from jobcube.placement.inventory import Cluster, recovered
 from jobcube.placement.manifests import Pods, pods_of
-from jobcube.placement.objects import Item, pod_total
+from jobcube.placement.objects import Item, reserved
 from jobcube.placement.picking import Pool, pick_for_all, pools_of
 from jobcube.queues.model import Option
 from jobcube.resources import Placement
@@ -181,5 +181,5 @@ def _held(pool: Pool, cluster: Cluster) -> float:
             used = hami.usage(pods)
             held += sum(hami.part_taken(card, used[card.id]) for card in stock.cards if card.id in used)
         else:
-            held += sum(pod_total(pod.spec).get(stock.resource, 0) for pod in pods) / 1000
+            held += reserved(pods).get(stock.resource, 0) / 1000
     return held
