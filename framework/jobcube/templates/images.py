@@ -45,7 +45,9 @@ def push_image(builder: str, tag: str) -> None:
 def _copy_source(target: Path) -> None:
     """Lay out this very installation as a checkout, so that the image runs the same version."""
     skipped = shutil.ignore_patterns("__pycache__", FOLDER, *_PROJECT_FILES)
-    shutil.copytree(Path(__file__).parents[1], target / "framework" / "jobcube", ignore=skipped)
+    package = Path(__file__).parents[1]
+    shutil.copytree(package, target / "framework" / "jobcube", ignore=skipped)
+    shutil.copy(package.with_name("jobcube_launcher.py"), target / "framework")
     shutil.copytree(BUILT_IN, target / FOLDER, ignore=shutil.ignore_patterns("__pycache__"))
     for name in _PROJECT_FILES:
         shutil.copy(BUILT_IN.parent / name, target)

@@ -1,0 +1,1 @@
+jobcube/runtime/jobcube_launcher.py
