@@ -19,8 +19,8 @@ from jobcube.errors import InvalidInput
 from jobcube.units import describe_memory
 from jobcube.workload import Program
 
-POD_SCRIPT = Path(__file__).with_name("pod.sh")
 WORKSPACE_SCRIPT = Path(__file__).with_name("workspace.sh")
+_SCRIPTS = (*map(WORKSPACE_SCRIPT.with_name, ("pod.sh", "pod_storage.py")), WORKSPACE_SCRIPT, runtime.WRAPPER)
 CONFIG_MAP_BYTES = 1000 * 1000  # The API server allows 1 MiB, names included.
 MAX_FILES_BYTES = 1024**3
 _WORTH_COMPRESSING = 8 * CONFIG_MAP_BYTES
@@ -43,7 +43,7 @@ class Bundles:
         """The scripts that run a step, and the folder of its template if that has a launcher."""
         folder = program.folder if program and program.launcher else None
         if folder not in self._programs:
-            paths = {script.name: script for script in (POD_SCRIPT, WORKSPACE_SCRIPT, runtime.WRAPPER)}
+            paths = {script.name: script for script in _SCRIPTS}
             paths[f"lib/{runtime.LAUNCHER_LIBRARY.name}"] = runtime.LAUNCHER_LIBRARY
             for path in sorted(Path(folder).rglob("*")) if folder else ():
                 relative = path.relative_to(folder or "")

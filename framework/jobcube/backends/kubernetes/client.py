@@ -19,6 +19,7 @@ ALL_NAMESPACES = ""
 PAGE_SIZE = 500
 # The server ends each watch after this long, so one that stays silent for longer has stalled.
 WATCH_SECONDS = 20
+_REFUSED_SECONDS = 2
 _CREATION = "jobcube.io/creation"
 
 Change = tuple[Literal["ADDED", "MODIFIED", "DELETED", "SYNCED"], Object]
@@ -117,19 +118,26 @@ class Client:
         """Every object as ADDED, one SYNCED, then each change, for ever and through any outage.
 
         When the server has forgotten our place, the objects are listed again. One that vanished meanwhile
-        is reported DELETED with nothing but its name and UID.
+        is reported DELETED with nothing but its name and UID. Only a refusal of the first listing raises.
         """
         path, query = self.path(resource, "", namespace), _selectors(labels, fields)
-        client, known = self.patient(), dict[str, str]()
+        client, known, synced = self.patient(), dict[str, str](), False
         while True:
-            items, version = await client._list(path, query)
+            try:
+                items, version = await client._list(path, query)
+            except ApiError as error:
+                if not synced:
+                    raise
+                self.connection.report(f"the cluster no longer lets us see {resource.plural}: {error}")
+                await asyncio.sleep(_REFUSED_SECONDS)
+                continue
             present = {item["metadata"]["uid"]: item["metadata"]["name"] for item in items}
             for uid in known.keys() - present.keys():
                 yield "DELETED", {"metadata": {"name": known[uid], "uid": uid}}
             while items:
                 item = items.pop()
                 yield "MODIFIED" if item["metadata"]["uid"] in known else "ADDED", item
-            known = present
+            known, synced = present, True
             yield "SYNCED", {}
             async for change, item in client._changes(path, query, version):
                 if change == "DELETED":
@@ -169,9 +177,7 @@ class Client:
             except (aiohttp.ClientError, OSError):
                 pass
             except ApiError as error:
-                if error.status != 410:
-                    raise
-                await asyncio.sleep(not_before - clock())
+                await asyncio.sleep(not_before - clock() if error.status == 410 else _REFUSED_SECONDS)
                 return
             await asyncio.sleep(not_before - clock())
 

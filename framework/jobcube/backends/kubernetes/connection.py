@@ -64,7 +64,7 @@ class Connection:
             reason = f"the API server at {self._credentials.server} {cause}"
             if time.monotonic() + delay > deadline:
                 raise Unreachable(reason)
-            self._report(reason)
+            self.report(reason)
             await asyncio.sleep(delay * random.uniform(1, 1.3))
             delay = min(delay * 2, 4)
 
@@ -80,7 +80,7 @@ class Connection:
         response = await session.request(method, url, params=query, timeout=timeout, **common, **options)
         if response.status < 500 and response.status not in (401, 429):
             self._answered = True
-            self._report(None)
+            self.report(None)
         if response.status < 300:
             return response
         if response.status == 401:
@@ -123,7 +123,7 @@ class Connection:
         common = {"headers": dict(found.headers), "ssl": found.tls, "proxy": found.proxy}
         return self._session, found.server + path, common | {"server_hostname": found.server_name}
 
-    def _report(self, outage: str | None) -> None:
+    def report(self, outage: str | None) -> None:
         if outage != self.outage:
             self.outage = outage
             self.on_outage()

@@ -124,7 +124,12 @@ class Helper:
 
     def _job(self, image: str, model: Object) -> Object:
         pods = self._pods
-        mount = {"name": "workspace", "mountPath": MOUNT, "subPath": layout.user_folder(pods.run.user)}
+        # A step's image could swap a run's folder for a link to another user's, unless it is a mount point.
+        parts = [""] if image == pods.image(None) else [f"/runs/{pods.run.id}", "/cache"]
+        folder = layout.user_folder(pods.run.user)
+        mounts = [
+            {"name": "workspace", "mountPath": MOUNT + part, "subPath": folder + part} for part in parts
+        ]
         container = {
             "name": MAIN,
             "image": image,
@@ -135,7 +140,7 @@ class Helper:
                 "limits": {"cpu": "1", "memory": "512Mi"},
             },
             "securityContext": {"allowPrivilegeEscalation": False},
-            "volumeMounts": [mount],
+            "volumeMounts": mounts,
         }
         spec = merged(
             model

@@ -36,7 +36,7 @@ def workspace_volume(settings: KubernetesSettings, run: RunInfo) -> Volume | Non
 
 
 def user_folder(user: str) -> str:
-    """Holds `runs/` and `cache/`. A helper runs in the user's own image, so it mounts no more than this."""
+    """Holds `runs/` and `cache/`. No pod of the user's mounts more than this."""
     words = re.sub("[^a-z0-9]+", "-", user.lower())[:32]
     return f"jobcube/{words}-{hashlib.sha256(user.encode()).hexdigest()[:16]}"
 

@@ -31,6 +31,38 @@ jc_need() {
     until [ "$2" "$3" ]; do sleep 0.2; done
 }
 
+# The credentials stay in this shell, and only pod_storage.py gets them.
+jc_s3_settings=
+if [ -n "${JOBCUBE_S3_FOLDER-}" ]; then
+    for jc_name in FOLDER ENDPOINT FILES AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_DEFAULT_REGION; do
+        eval "jc_s3_$jc_name=\${JOBCUBE_S3_$jc_name-}"
+        unset "JOBCUBE_S3_$jc_name"
+        jc_s3_settings="$jc_s3_settings JOBCUBE_S3_$jc_name=\$jc_s3_$jc_name"
+    done
+fi
+
+jc_s3() (
+    PATH=$jc_image_path
+    command -v python3 >/dev/null || { echo "the image has no python3" >&2; exit 1; }
+    eval "$jc_s3_settings"' python3 "$jc_bundle/pod_storage.py" "$@"'
+)
+
+jc_fetch_files() {
+    [ -n "$jc_s3_settings" ] && jc_s3 get "$jc_s3_FILES" >"$jc_run/files.tar" &&
+        sh "$jc_bundle/workspace.sh" "$jc_run" seed -xf "$jc_run/files.tar"
+    rm -f "$jc_run/files.tar"
+    [ -d "$JOBCUBE_WORKSPACE" ]
+} 2>/dev/null
+
+jc_keep_files() {
+    [ -n "$jc_s3_settings" ] && [ "$jc_ending" != term ] || return 0
+    # Where nothing can be saved, that is worth saying only if the step wrote something.
+    (PATH=$jc_image_path; command -v python3 >/dev/null) ||
+        [ -n "$(find "$JOBCUBE_WORKSPACE" -type f -newer "$jc_folder/began"; ls -A "$JOBCUBE_STEP_DIR")" ] || return 0
+    jc_error=$(jc_s3 put "steps/${jc_folder##*/}.tar" "$jc_folder/began" 2>&1) ||
+        echo "jobcube: the files of this step were not saved to S3: $jc_error" | tee -a "$jc_folder/log"
+}
+
 jc_usage() {
     for jc_file in memory.peak memory/memory.max_usage_in_bytes; do
         read -r jc_value <"/sys/fs/cgroup/$jc_file" && echo "memory=$jc_value"
@@ -44,6 +76,7 @@ jc_usage() {
 }
 
 jc_report() {
+    jc_keep_files
     jc_words=$jc_record
     while read -r jc_line; do jc_words="$jc_words $jc_line"; done <"$jc_folder/status"
     set -- $(TZ=UTC stat -c %y "$jc_folder/status.failed" "$jc_folder/status")
@@ -89,7 +122,7 @@ if [ ! -d "$JOBCUBE_WORKSPACE" ]; then
         jc_error=$(sh "$jc_bundle/workspace.sh" "$jc_run" seed_from_bundle "$jc_bundle" 2>&1) ||
             jc_refuse "the workspace cannot be set up: $jc_error"
     else
-        jc_need files -d "$JOBCUBE_WORKSPACE"
+        jc_fetch_files || jc_need files -d "$JOBCUBE_WORKSPACE"
     fi
 fi
 [ $# -gt 0 ] || exit 0 # As an init container, for an image whose own entry point runs unwrapped.
@@ -125,6 +158,7 @@ unset JOBCUBE_POD_ATTEMPT JOBCUBE_POD_FILES JOBCUBE_POD_FIRST_RANK JOBCUBE_POD_R
 JOBCUBE_WRAP_STATUS=$jc_folder/status JOBCUBE_WRAP_LOG=$jc_folder/log JOBCUBE_WRAP_ECHO=1
 JOBCUBE_WRAP_PIPE=/dev/shm/.$K8S_POD_NAME JOBCUBE_WRAP_EPILOGUE=jc_report
 true >"$JOBCUBE_WRAP_LOG"
+[ -z "$jc_s3_settings" ] || true >"$jc_folder/began"
 PATH=$jc_image_path
 jc_say started
 . "$jc_bundle/wrapper.sh"

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from jobcube.backends.base import Manifest, RunInfo
 from jobcube.backends.kubernetes import labels, layout
 from jobcube.backends.kubernetes.api import Object
+from jobcube.backends.kubernetes.bucket import Bucket
 from jobcube.backends.kubernetes.bundles import Bundle, Bundles
 from jobcube.backends.kubernetes.merge import merged
 from jobcube.backends.replica import command_line, replica_variables, wrapper_settings
@@ -37,7 +38,7 @@ _DOWNWARD = {
 
 def literal(text: str) -> str:
     """Kubernetes expands `$(NAME)` and `$$` in commands and variables. This text comes through unchanged."""
-    return re.sub(r"\$(?=[$(])", "$$", text)
+    return re.sub(r"\$(?=[$(]|[^\x00-\x7f])", "$$", text)  # It also garbles a multi-byte letter after "$".
 
 
 class PodBuilder:
@@ -48,6 +49,11 @@ class PodBuilder:
     @cached_property
     def volume(self) -> Volume | None:
         return layout.workspace_volume(self.settings, self.run)
+
+    @cached_property
+    def bucket(self) -> Bucket | None:
+        storage = self.config.storage
+        return Bucket(storage, self.run) if storage and storage.secret and not self.volume else None
 
     def image(self, written: str | None) -> str:
         image = written or self.config.default_image
@@ -208,7 +214,10 @@ class PodBuilder:
             own["NVIDIA_DRIVER_CAPABILITIES"] = "compute,utility"
         if task.program.launcher:
             own["JOBCUBE_TEMPLATE_DIR"] = layout.TEMPLATE_DIR
+        secrets = task.secrets
         if self._bundles(workload):
+            if self.bucket:
+                own, secrets = own | self.bucket.variables, secrets | self.bucket.secrets
             own |= wrapper_settings(workload, layout.WORKSPACE, self.config.stop_grace)
             if not task.program.launcher and not task.workdir:
                 del own["JOBCUBE_WRAP_WORKDIR"]  # An imported command is relative to its image's own.
@@ -231,7 +240,7 @@ class PodBuilder:
         for name in ("cpu", "memory"):  # With no limit, Kubernetes answers with what the node has.
             if (variable := f"TASK_RESOURCE_{name.upper()}") not in own:
                 sources[variable] = {"resourceFieldRef": {"resource": f"limits.{name}"}}
-        for name, secret in task.secrets.items():
+        for name, secret in secrets.items():
             reference = {"name": secret.name, "key": secret.key}
             sources[name] = {"secretKeyRef": reference | ({"optional": True} if secret.optional else {})}
         values = {name: literal(value) for name, value in workload.env.items()}

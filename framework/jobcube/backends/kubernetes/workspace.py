@@ -2,7 +2,6 @@
 
 import asyncio
 import posixpath
-import shutil
 import tarfile
 import tempfile
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from typing import IO
 
 from jobcube.backends.kubernetes import helper, layout
 from jobcube.backends.kubernetes.api import Object
+from jobcube.backends.kubernetes.archives import leaves, unpack
 from jobcube.backends.kubernetes.bundles import WORKSPACE_SCRIPT
 from jobcube.backends.kubernetes.client import Client
 from jobcube.backends.kubernetes.helper import Helper
@@ -39,9 +39,14 @@ class Workspace:
 
     async def seed(self, image: str | None) -> None:
         """The first pod of a run unpacks `files` by itself, so only a refresh has work to do here."""
-        if self._pods.volume and self._used.exists() and self._pods.bundles.files_size is not None:
+        bundles, bucket = self._pods.bundles, self._pods.bucket
+        if bundles.files_size is None:
+            return
+        if self._pods.volume and self._used.exists():
             async with self._helper.pod(image) as pod:
                 await self._send_files(pod, self._in_helper)
+        elif bucket and not bundles.files:
+            await asyncio.to_thread(bucket.offer_files, bundles)
 
     async def supply(self, need: str, pod: Object) -> None:
         """Give a step's pod what pod.sh is waiting for."""
@@ -69,6 +74,8 @@ class Workspace:
     async def delete(self, image: str | None) -> None:
         if self._pods.volume and self._used.exists():
             await self._do(image, "delete")
+        elif self._pods.bucket:
+            await asyncio.to_thread(self._pods.bucket.delete)
 
     async def read_record(self, record: str, name: str, image: str | None) -> bytes | None:
         """A small file of what the wrapper left on the volume. None if it is not there."""
@@ -90,13 +97,18 @@ class Workspace:
     async def download(self, path: str, target: Path, image: str | None) -> None:
         """Links within the workspace arrive as what they lead to, and all others are left out."""
         wanted = posixpath.normpath(path)
-        if _leaves(wanted):
+        if leaves(wanted):
             raise NotFound(f"{path} is outside the run's workspace")
-        if not self._pods.volume:
-            raise NotFound("the run has 'workspace: none', so the files of its steps went with their pods")
         try:
-            async with self._helper.pod(image):
+            if self._pods.volume:
                 found = await self._fetch(wanted, target / wanted, image, ())
+            elif self._pods.bucket:
+                found = await asyncio.to_thread(self._pods.bucket.download, wanted, target / wanted)
+            else:
+                raise NotFound(
+                    "the run has 'workspace: none', so the files of its steps went with their pods; "
+                    "to keep them, set kubernetes.workspace to a volume, or storage.bucket and storage.secret"
+                )
         except (OSError, tarfile.TarError) as error:
             raise JobcubeError(f"cannot download {path}: {error}") from error
         if not found:
@@ -107,10 +119,10 @@ class Workspace:
             if not await self._do(image, "pack", source, stdout=spool.write):
                 return False
             spool.seek(0)
-            links = await asyncio.to_thread(unpack, spool, source, destination)
+            _, links = await asyncio.to_thread(unpack, spool, source, destination)
         for name, (leads_to, place) in links.items():
             circular = name in via or PurePosixPath(name).is_relative_to(leads_to)
-            if not _leaves(leads_to) and not circular:
+            if not leaves(leads_to) and not circular:
                 with suppress(CommandFailed):
                     await self._fetch(leads_to, place, image, (*via, name))
             if name == source and not place.exists():
@@ -154,33 +166,3 @@ class Workspace:
                 raise
             return False
         return True
-
-
-def unpack(archive: IO[bytes], source: str, destination: Path) -> dict[str, tuple[str, Path]]:
-    """Write the files under `source` to `destination`, and return its links: where each leads and belongs.
-
-    A step's image made the archive, so no name in it is trusted and no link is ever written.
-    """
-    links = {}
-    with tarfile.open(fileobj=archive, mode="r:") as members:
-        for member in members:
-            name = posixpath.normpath(member.name)
-            if _leaves(name) or not PurePosixPath(name).is_relative_to(source):
-                continue
-            place = destination / PurePosixPath(name).relative_to(source)
-            if member.isdir():
-                place.mkdir(parents=True, exist_ok=True)
-            elif member.issym():
-                leads_to = posixpath.join(layout.WORKSPACE, posixpath.dirname(name), member.linkname)
-                links[name] = posixpath.relpath(leads_to, layout.WORKSPACE), place
-            elif (member.isfile() or member.islnk()) and (content := members.extractfile(member)):
-                place.parent.mkdir(parents=True, exist_ok=True)
-                place.unlink(missing_ok=True)
-                place.touch(0o777 if member.mode & 0o100 else 0o666)
-                with place.open("wb") as file:
-                    shutil.copyfileobj(content, file)
-    return links
-
-
-def _leaves(path: str) -> bool:
-    return path.partition("/")[0] in ("", "..")

@@ -96,7 +96,7 @@ record() {
 
 delete() {
     chmod -R u+rwX "$run" 2>/dev/null || true
-    rm -rf "$run"
+    rm -rf "$run" || [ -z "$(ls -A "$run")" ] # A mount point can only be emptied.
 }
 
 "$@"

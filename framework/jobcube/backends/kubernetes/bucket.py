@@ -1,0 +1,75 @@
+"""With `workspace: none` and S3 configured, the run's folder in the bucket stands in for a volume.
+
+Pods fetch large `files` from it, and leave there what they wrote. See pod_storage.py for their side.
+"""
+
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from jobcube.backends.base import RunInfo
+from jobcube.backends.kubernetes.archives import unpack
+from jobcube.backends.kubernetes.bundles import Bundles
+from jobcube.config.storage import StorageSettings
+from jobcube.errors import JobcubeError
+from jobcube.workload import SecretRef
+
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_DEFAULT_REGION")
+
+
+class Bucket:
+    """Its methods block, and use the credentials of the runner's own environment."""
+
+    def __init__(self, settings: StorageSettings, run: RunInfo) -> None:
+        self._settings = settings
+        self._folder = f"{settings.bucket}/jobcube/runs/{run.id}"
+        self._files_key = f"{run.files.parent.name if run.files else 'inputs'}.tar"  # A refresh has another.
+
+    @property
+    def variables(self) -> dict[str, str]:
+        values = {"FOLDER": self._folder, "ENDPOINT": self._settings.endpoint or "", "FILES": self._files_key}
+        return {f"JOBCUBE_S3_{name}": value for name, value in values.items()}
+
+    @property
+    def secrets(self) -> dict[str, SecretRef]:
+        return {
+            f"JOBCUBE_S3_{key}": SecretRef(self._settings.secret or "", key, optional=True) for key in _KEYS
+        }
+
+    def offer_files(self, bundles: Bundles) -> None:
+        """If this fails, or a pod cannot fetch them, that pod gets them from the runner instead."""
+        with (
+            suppress(JobcubeError),
+            self._client() as s3,
+            s3.open(f"{self._folder}/{self._files_key}", "wb") as file,
+        ):
+            bundles.pack_files(file)
+
+    def download(self, path: str, destination: Path) -> bool:
+        """Where several steps wrote one path, the last to finish wins."""
+        found = False
+        with self._client() as s3:
+            saved = s3.find(f"{self._folder}/steps", detail=True)
+            for key in sorted(saved, key=lambda key: saved[key]["LastModified"]):
+                archive: IO[bytes]
+                with s3.open(key, "rb") as archive:
+                    found = bool(unpack(archive, path, destination).files) or found
+        return found
+
+    def delete(self) -> None:
+        with self._client() as s3, suppress(FileNotFoundError):
+            s3.rm(self._folder, recursive=True)
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        from jobcube.storage import filesystem
+
+        s3 = filesystem(self._settings)
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            yield s3
+        except (BotoCoreError, ClientError, OSError, tarfile.TarError) as error:
+            raise JobcubeError(f"cannot use s3://{self._folder}: {error}") from error
