@@ -44,6 +44,7 @@ async def runner(home, url, user, steps):
         ticket = Ticket(id=f"{user}-{number}", user=user, run=user, step=f"each[{number}]", group="each")
         await queues.acquire(ticket, OPTIONS, partial(waiting, number))
         admitted = time.monotonic()
+        queues.started(ticket.id)
         await asyncio.sleep(0.01)
         print(admitted, time.monotonic(), flush=True)
         await queues.release(ticket.id)

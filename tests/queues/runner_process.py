@@ -2,16 +2,25 @@
 
 import asyncio
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
 
 from jobcube.config import Config
-from tests.queues.site import A100, V100, WATCHFUL, Ask, Site, ticket
+from jobcube.queues.ledger import transact
+from jobcube.queues.store import open_store
+from tests.queues.site import A100, V100, Ask, Site, ticket, until
+
+
+def is_started(site, id):
+    with closing(open_store(site.config, site.home)) as store:
+        return transact(store, lambda ledger: ledger.get(id).started, write=False)
 
 
 async def main(home, *commands):
-    runner = Site(msgspec.json.decode(input(), type=Config), Path(home)).runner(WATCHFUL)
+    site = Site(msgspec.json.decode(input(), type=Config), Path(home))
+    runner = site.runner()
     for command in commands:
         verb, id = command.split(":")
         ask = Ask(runner, ticket(id), [A100 if id.startswith("a100") else V100])
@@ -22,7 +31,7 @@ async def main(home, *commands):
         await ask.granted()
         if verb == "start":
             runner.started(id)
-    await runner.release("nothing")  # Returns once the store has heard everything.
+            await until(lambda id=id: is_started(site, id))
     print("ready", flush=True)
     await asyncio.to_thread(sys.stdin.read)
 

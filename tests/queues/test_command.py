@@ -41,7 +41,7 @@ def test_a_limit_holds_across_runs_though_a_runner_is_killed(jobcube, tmp_path, 
         ]
         assert [waiter["positions"] for waiter in shown["waiting"]] == [{"cpu-queue": 1}, {"cpu-queue": 2}]
         text = jobcube("queue").stdout
-        assert "no runner; frees once its work has ended" in text
+        assert "runner dead or stalled; frees once its work has ended" in text
         assert "queue cpu-queue has 1 of 1 step running" in text
         assert store == "sqlite" or request.getfixturevalue("redis_server").password not in text
     finally:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from jobcube.queues import Snapshot
 
 WAITERS_SHOWN = 50
-RUNNER_NOTES = {"gone": "no runner; frees once its work has ended", "none": "held until deleted"}
+RUNNER_NOTES = {"gone": "runner dead or stalled; frees once its work has ended", "none": "held until deleted"}
 
 
 @click.command()

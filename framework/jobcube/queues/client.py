@@ -88,10 +88,10 @@ class Queues:
             self._touch(*relisted)
 
     def started(self, id: str) -> None:
-        """The work exists now, so once it is gone it has ended. The store hears with the next exchange."""
+        """The work exists now, so once it is gone it has ended."""
         if (holding := self._holding.get(id)) and not holding.started:
             self._holding[id] = replace(holding, started=True)
-            self._dirty[id] = None
+            self._touch(id)
 
     async def hold(self, ticket: Ticket, grant: Grant) -> None:
         """Count work that already runs, whatever the limits say."""
