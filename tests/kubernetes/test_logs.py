@@ -1,6 +1,7 @@
 """Logs that outgrow, or outlive, what the kubelet keeps."""
 
 import re
+import subprocess
 
 from tests.kubernetes.steps import GATE, numbers, open_gate, pipeline, pod_of, saved_log, workspace
 from tests.support import wait_for
@@ -15,10 +16,10 @@ def test_large_binary_and_endless_logs_are_saved_exactly(tenant, namespace, jobc
         "binary": {"run": r"head -c 300000 /dev/urandom >bytes; printf '\r\n' >>bytes; cat bytes"},
         "endless": {"run": r"head -c 20000000 /dev/zero | tr '\0' x"},
     }
-    runner = jobcube.start("run", pipeline(steps), "--json")
+    runner = jobcube.start("run", pipeline(steps), stdout=subprocess.DEVNULL)
     wait_for(lambda: saved_log(home, "live") == numbers(50000), "a large log to be live")
     open_gate(namespace)
-    runner.communicate()
+    assert runner.wait() == 0
 
     assert jobcube.json("status", "last")["steps"]["quick"]["outputs"] == {"n": "1000"}
     assert saved_log(home, "quick") == numbers(50000)

@@ -9,7 +9,7 @@ from pathlib import Path
 from jobcube.backends.kubernetes.archives import unpack
 from tests.kubernetes.steps import pipeline, saved_log, workspace
 from tests.support import write
-from tests.support.cluster import PYTHON
+from tests.support.cluster import BUSYBOX, PYTHON
 
 NOT_ROOT = {"securityContext": {"runAsUser": 1000, "runAsGroup": 1000}}
 
@@ -76,6 +76,16 @@ def test_with_no_volume_files_come_and_go_through_s3(proxy, namespace, jobcube, 
     jobcube("clean", "last")
     assert minio.fs.find(bucket) == []
     assert os.listdir(namespace.volume) == []
+
+
+def test_an_images_own_entry_point_gets_a_private_copy_of_the_files(tenant, jobcube, home):
+    write("job-template/entry/template.yaml", {"image": BUSYBOX})
+    write("job-template/entry/schema.json", "{}")
+    write("note.txt", "seeded\n")
+    step = {"template": "entry", "workdir": ".", "pod": {"containers": [{"args": ["cat", "note.txt"]}]}}
+    jobcube("run", pipeline({"a": step}, files=["note.txt"], workspace="none"))
+    assert saved_log(home, "a") == b"seeded\n"
+    assert "'workspace: none'" in jobcube("download", "last", code=2).stderr
 
 
 def test_an_archive_writes_nothing_outside_its_target(tmp_path):

@@ -1,6 +1,7 @@
 """The Kubernetes backend: what it creates for an attempt, and how it finds that again."""
 
 import asyncio
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,9 +32,10 @@ from jobcube.backends.kubernetes.workspace import Workspace
 from jobcube.config import Config
 from jobcube.errors import InvalidInput, JobcubeError
 from jobcube.units import describe_memory
-from jobcube.workload import PLACEHOLDER, Attempt, Ending, Outcome, Workload
+from jobcube.workload import PLACEHOLDER, Attempt, Ending, FileEntry, Outcome, Workload
 
 _QUOTA_SECONDS = 3  # Between tries to create an object that a quota has no room for.
+_SLOW_SECONDS = 15
 _OWNERS = ("Job", "TFJob", "PyTorchJob")
 
 
@@ -101,6 +103,7 @@ class KubernetesBackend:
                 await self._learn_operator(workload.attempt.kind, self.client.patient())
                 manifests = self.render(workload)
                 self._workspace.mark_used()
+                await self._workspace.prepare_for(workload.task)
                 created = await self._create(manifests, follower)
             except JobcubeError as error:
                 return Outcome(Ending.REFUSED, error.reason)
@@ -121,7 +124,7 @@ class KubernetesBackend:
                     await self._watches.ready(custom)
             self._workspace.mark_used()
             unseen = not (attempt.handle or feed.owners or feed.pods)
-            outcome = await follower.follow()
+            outcome = await follower.follow(adopted=True)
             if unseen and outcome.ending is Ending.DISRUPTED and not feed.pods:
                 return Outcome(Ending.NEVER_STARTED, "its runner died before starting it")
             return outcome
@@ -132,8 +135,9 @@ class KubernetesBackend:
 
     async def release(self, attempt: Attempt) -> None:
         client = self.client.patient()
-        objects = await cleanup.objects_of(client, attempt)
-        await cleanup.remove(client, self._watches, attempt.name, objects, len(attempt.replicas))
+        with self._explained(attempt.name):
+            objects = await cleanup.objects_of(client, attempt)
+            await cleanup.remove(client, self._watches, attempt.name, objects, len(attempt.replicas))
 
     async def sweep(self) -> None:
         await self._helper.stop()
@@ -146,7 +150,8 @@ class KubernetesBackend:
             pod["metadata"]["labels"].get(labels.ATTEMPT, "")
             for pod in await self.client.list(PODS, labels=selector)
         }
-        await asyncio.gather(*(cleanup.remove(self.client, self._watches, name, (), 1) for name in left))
+        with self._explained(*left):
+            await asyncio.gather(*(cleanup.remove(self.client, self._watches, name, (), 1) for name in left))
 
     async def close(self) -> None:
         self.client.patience = 2
@@ -168,6 +173,9 @@ class KubernetesBackend:
     async def download(self, path: str, target: Path, image: str | None) -> None:
         await self._workspace.download(path, target, image)
 
+    async def list_files(self, path: str, image: str | None) -> list[FileEntry]:
+        return await self._workspace.list_files(path, image)
+
     async def delete_workspace(self, image: str | None) -> None:
         await self._workspace.delete(image)
 
@@ -178,6 +186,24 @@ class KubernetesBackend:
             yield self._followers[attempt.name]
         finally:
             del self._followers[attempt.name]
+
+    @contextmanager
+    def _explained(self, *attempts: str) -> Iterator[None]:
+        """A slow clean-up belongs to no step any more, so it gives its reason on stderr."""
+
+        def explain() -> None:
+            pods = [pod for attempt in attempts for pod in self._watches.feed(attempt).live_pods()]
+            reasons = [
+                diagnosis.lost_node(pod) or f"the pod {pod['metadata']['name']} has not ended" for pod in pods
+            ]
+            reason = self.client.connection.outage or "; ".join(reasons[:3]) or "the API server is slow"
+            logging.getLogger("jobcube").warning("still cleaning up: %s", reason)
+
+        timer = asyncio.get_running_loop().call_later(self.pods.config.stop_grace + _SLOW_SECONDS, explain)
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     async def _learn_operator(self, kind: str, client: Client) -> None:
         if (custom := cleanup.operator_resource(kind)) and kind not in self._operators:

@@ -6,7 +6,7 @@ Pods fetch large `files` from it, and leave there what they wrote. See pod_stora
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from jobcube.backends.base import RunInfo
@@ -14,7 +14,7 @@ from jobcube.backends.kubernetes.archives import unpack
 from jobcube.backends.kubernetes.bundles import Bundles
 from jobcube.config.storage import StorageSettings
 from jobcube.errors import JobcubeError
-from jobcube.workload import SecretRef
+from jobcube.workload import FileEntry, SecretRef
 
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_DEFAULT_REGION")
 
@@ -49,14 +49,26 @@ class Bucket:
 
     def download(self, path: str, destination: Path) -> bool:
         """Where several steps wrote one path, the last to finish wins."""
-        found = False
         with self._client() as s3:
-            saved = s3.find(f"{self._folder}/steps", detail=True)
-            for key in sorted(saved, key=lambda key: saved[key]["LastModified"]):
-                archive: IO[bytes]
-                with s3.open(key, "rb") as archive:
-                    found = bool(unpack(archive, path, destination).files) or found
-        return found
+            return any([unpack(archive, path, destination).files for archive in self._saved(s3)])  # noqa: C419
+
+    def list_files(self, path: str) -> list[FileEntry]:
+        entries = {}
+        with self._client() as s3:
+            for archive in self._saved(s3):
+                with tarfile.open(fileobj=archive, mode="r:") as members:
+                    for member in members:
+                        if member.isfile() and (name := PurePosixPath(member.name)).is_relative_to(path):
+                            first, *rest = name.relative_to(path).parts or ("",)
+                            entries[first] = FileEntry(first, "folder") if rest else FileEntry(first, "file", member.size)
+        return [entry for entry in entries.values() if entry.name not in ("", "..", "/")]
+
+    def _saved(self, s3: Any) -> Iterator[IO[bytes]]:
+        """What each step wrote, oldest first."""
+        saved = s3.find(f"{self._folder}/steps", detail=True)
+        for key in sorted(saved, key=lambda key: saved[key]["LastModified"]):
+            with s3.open(key, "rb") as archive:
+                yield archive
 
     def delete(self) -> None:
         with self._client() as s3, suppress(FileNotFoundError):

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 # After success, replicas that do not decide get this long from the last start to end by themselves.
 _BYSTANDER_SECONDS = 5
+_READING_SECONDS = 5  # For the logs of pods that have ended, before the deletion that stops the rest.
 
 
 class Follower:
@@ -69,13 +70,15 @@ class Follower:
         finally:
             showing.cancel()
 
-    async def follow(self) -> Outcome:
-        tasks = {replica: asyncio.create_task(replica.follow()) for replica in self._replicas}
+    async def follow(self, adopted: bool = False) -> Outcome:
+        tasks = {replica: asyncio.create_task(replica.follow(adopted)) for replica in self._replicas}
         for task in tasks.values():
             task.add_done_callback(lambda _: self._woken.set())
         checking = asyncio.create_task(self._check_owners())
         try:
             await self._until_decided(tasks)
+            if reading := [task for replica, task in tasks.items() if replica.is_over() and not task.done()]:
+                await asyncio.wait(reading, timeout=_READING_SECONDS)
             if not all(task.done() for task in tasks.values()):
                 for replica in self._replicas:
                     replica.interrupt()

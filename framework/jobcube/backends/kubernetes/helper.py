@@ -12,7 +12,6 @@ from jobcube.backends.kubernetes import diagnosis, labels, layout
 from jobcube.backends.kubernetes.api import EVENTS, JOBS, PODS, Object
 from jobcube.backends.kubernetes.cleanup import remove
 from jobcube.backends.kubernetes.client import Client
-from jobcube.backends.kubernetes.merge import merged
 from jobcube.backends.kubernetes.pods import MAIN, PodBuilder
 from jobcube.backends.kubernetes.watches import Watches
 from jobcube.errors import JobcubeError
@@ -142,18 +141,14 @@ class Helper:
             "securityContext": {"allowPrivilegeEscalation": False},
             "volumeMounts": mounts,
         }
-        spec = merged(
-            model
-            | {
-                "containers": [container],
-                "volumes": [{"name": "workspace"} | layout.workspace_source(pods.volume)],
-                "automountServiceAccountToken": False,
-                "enableServiceLinks": False,
-                "terminationGracePeriodSeconds": 1,
-            },
-            pods.settings.pod,
-        )
-        spec = pods.finished(spec)
+        own = {
+            "containers": [container],
+            "volumes": [{"name": "workspace"} | layout.workspace_source(pods.volume)],
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": 1,
+        }
+        spec = pods.for_site(model | own)
         spec["containers"][0]["image"] = image  # It has been rewritten already.
         if not any(key in str(pods.settings.pod) for key in ("runAsUser", "runAsNonRoot")):
             spec["securityContext"] = spec.get("securityContext", {}) | {

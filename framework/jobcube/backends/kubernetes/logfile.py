@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 # The kubelet reports its own troubles inside a log, with status 200 and no newline.
@@ -21,8 +22,7 @@ class LogFile:
         self._gap_flag = path.with_suffix(".gap")
         self.has_gap = self._gap_flag.exists()  # If so, its lines no longer match those of the record.
         self.size = self.lines = self._column = 0
-        path.touch(0o600)
-        with path.open("rb") as saved:
+        with suppress(FileNotFoundError), path.open("rb") as saved:
             while chunk := saved.read(1 << 20):
                 self._count(chunk)
 
@@ -31,11 +31,13 @@ class LogFile:
         return self.path.stat().st_mtime if self.size else None
 
     def head(self) -> bytes:
+        if not self.size:
+            return b""
         with self.path.open("rb") as saved:
             return saved.read(1024)
 
     def append(self, data: bytes) -> None:
-        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND)
+        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             while data:  # A full disk may take only a part, and the count must stay true.
                 written = os.write(descriptor, data)

@@ -79,8 +79,8 @@ jc_report() {
     jc_keep_files
     jc_words=$jc_record
     while read -r jc_line; do jc_words="$jc_words $jc_line"; done <"$jc_folder/status"
-    set -- $(TZ=UTC stat -c %y "$jc_folder/status.failed" "$jc_folder/status")
-    jc_words="$jc_words finished=$1T$2 $(jc_usage)"
+    set -- $(TZ=UTC stat -c %y "$jc_folder/began" "$jc_folder/status.failed" "$jc_folder/status")
+    jc_words="$jc_words started=$1T$2 finished=$4T$5 $(jc_usage)"
     set -- 0 0
     [ ! -s "$jc_folder/log" ] || set -- $(wc -lc <"$jc_folder/log")
     jc_words="$jc_words lines=$1 bytes=$2"
@@ -158,7 +158,7 @@ unset JOBCUBE_POD_ATTEMPT JOBCUBE_POD_FILES JOBCUBE_POD_FIRST_RANK JOBCUBE_POD_R
 JOBCUBE_WRAP_STATUS=$jc_folder/status JOBCUBE_WRAP_LOG=$jc_folder/log JOBCUBE_WRAP_ECHO=1
 JOBCUBE_WRAP_PIPE=/dev/shm/.$K8S_POD_NAME JOBCUBE_WRAP_EPILOGUE=jc_report
 true >"$JOBCUBE_WRAP_LOG"
-[ -z "$jc_s3_settings" ] || true >"$jc_folder/began"
+true >"$jc_folder/began"
 PATH=$jc_image_path
 jc_say started
 . "$jc_bundle/wrapper.sh"

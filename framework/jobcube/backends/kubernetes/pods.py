@@ -26,6 +26,7 @@ OPERATOR_INDEX = f"metadata.labels['{labels.OPERATOR_INDEX}']"
 # Stand in a kind's environment for what only the pod knows. RANK must be the whole of a value.
 INDEX, RANK = "@jobcube-index@", "@jobcube-rank@"
 
+_START = ("sh", f"{layout.BUNDLE_MOUNT}/pod.sh")
 _REPORT_SECONDS = 5  # After the wrapper's own KILL, for it to finish the log and report.
 _DOWNWARD = {
     "K8S_NODE_NAME": "spec.nodeName",
@@ -127,12 +128,9 @@ class PodBuilder:
             "runtimeClassName": needs.runtime_class,
         }
         spec |= {key: value for key, value in optional.items() if value}
-        start = ["sh", f"{layout.BUNDLE_MOUNT}/pod.sh"]
         if command := command_line(task, layout.TEMPLATE_DIR):
-            own |= {"command": start, "args": list(map(literal, command))}
+            own |= {"command": [*_START], "args": list(map(literal, command))}
         else:
-            if self._bundles(workload):
-                spec["initContainers"] = [own | {"name": "workspace", "command": start}]
             if task.workdir:
                 own["workingDir"] = wrapper_settings(workload, layout.WORKSPACE, 0)["JOBCUBE_WRAP_WORKDIR"]
             if task.argv:
@@ -144,9 +142,16 @@ class PodBuilder:
         identity["labels"][labels.ROLE] = role.name
         identity["annotations"][labels.CONTAINER] = container
         template = merged(template, {"metadata": {key: identity[key] for key in ("labels", "annotations")}})
-        return {"metadata": template["metadata"], "spec": self.finished(template["spec"], container)}
+        spec = self._finished(template["spec"], container)
+        if not command and self._bundles(workload):
+            spec["initContainers"] = [_unpacker(spec["containers"][0]), *spec.get("initContainers", ())]
+        return {"metadata": template["metadata"], "spec": spec}
 
-    def finished(self, spec: Object, container: str = MAIN) -> Object:
+    def for_site(self, spec: Object) -> Object:
+        """The spec of a pod that is no step's, with the site's patch."""
+        return self._finished(merged(spec, _addressed({"spec": self.settings.pod}, MAIN)["spec"]), MAIN)
+
+    def _finished(self, spec: Object, container: str) -> Object:
         """A patched pod spec with its images rewritten, and with what no patch may change put back."""
         spec = spec | {"restartPolicy": "Never"}
         for key in ("initContainers", "containers"):
@@ -172,8 +177,14 @@ class PodBuilder:
         return spec
 
     def _bundles(self, workload: Workload) -> list[Bundle]:
-        if not command_line(workload.task, "") and self.bundles.files_size is None:
-            return []
+        if not command_line(workload.task, ""):  # With no wrapper, only a private copy of `files` needs any.
+            if self.volume or self.bundles.files_size is None:
+                return []
+            if not self.bundles.files:
+                raise InvalidInput(
+                    "its image's own entry point cannot be given files this large with 'workspace: none'; "
+                    "give the template a command, or use a workspace volume"
+                )
         return list(filter(None, (self.bundles.program(workload.task.program), self.bundles.files)))
 
     def _volumes(self, workload: Workload) -> tuple[list[Object], list[Object]]:
@@ -215,7 +226,7 @@ class PodBuilder:
         if task.program.launcher:
             own["JOBCUBE_TEMPLATE_DIR"] = layout.TEMPLATE_DIR
         secrets = task.secrets
-        if self._bundles(workload):
+        if command_line(task, ""):
             if self.bucket:
                 own, secrets = own | self.bucket.variables, secrets | self.bucket.secrets
             own |= wrapper_settings(workload, layout.WORKSPACE, self.config.stop_grace)
@@ -256,6 +267,23 @@ def _resources(role: Role, needs: PodNeeds) -> Object:
     sizes = ({"cpu": format_cpu(cpu)} if cpu else {}) | ({"memory": format_memory(memory)} if memory else {})
     limits = sizes | {name: str(count) for name, count in needs.limits.items()}
     return {key: value for key, value in (("requests", sizes), ("limits", limits)) if value}
+
+
+def _unpacker(own: Object) -> Object:
+    """An init container that unpacks `files`, for an image whose entry point runs with no wrapper."""
+    kept = {
+        key: own[key] for key in ("image", "imagePullPolicy", "securityContext", "volumeMounts") if key in own
+    }
+    sizes = {
+        bound: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
+        for bound, amounts in own.get("resources", {}).items()
+        if bound in ("requests", "limits")
+    }
+    env = [
+        {"name": "JOBCUBE_WORKSPACE", "value": layout.WORKSPACE},
+        {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"},
+    ]
+    return {"name": "workspace", "command": [*_START], "env": env, "resources": sizes} | kept
 
 
 def _on_pod(overlay: Object) -> Object:

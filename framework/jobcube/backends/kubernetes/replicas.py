@@ -64,13 +64,19 @@ class ReplicaFollower:
         self._interruption = self._interruption or self.must_end or STOPPED
         self._feed.wake()
 
-    async def follow(self) -> Outcome:
+    async def follow(self, adopted: bool) -> Outcome:
         """Returns once its container has ended, and all that needs the pod has been read."""
+        listings = self._feed.listings
         await self._wait_for_start()
         if not (pod := self._pod) or not diagnosis.has_started(pod):
-            if not pod and not self._interruption:
-                return await self._from_record("its Job or pod was deleted")
-            return outcome_of(pod, None, self._interruption, None)
+            if pod:
+                unwatched = not diagnosis.has_ended(pod) and "deletionTimestamp" not in pod["metadata"]
+            else:
+                unwatched = not self._interruption and (adopted or listings != self._feed.listings)
+            if unwatched:
+                await self._consult_record()
+            vanished = None if pod else Outcome(Ending.DISRUPTED, "its Job or pod was deleted")
+            return outcome_of(pod, self._report, self._interruption or vanished, self._attempt.timeout)
         self.started_at = time.time()
         self._say(None)
         now = diagnosis.state(pod)
@@ -78,7 +84,7 @@ class ReplicaFollower:
         if stated and stated + 3 < self.started_at:  # Whole seconds, so of use only to an adopter.
             self.started_at = stated
         self._log = log = await self._open_log(pod)
-        if not self._is_over():
+        if not self.is_over():
             await self._wait_for_end(log)
         pod = self._pod or pod
         self._notice_disruption()
@@ -92,7 +98,8 @@ class ReplicaFollower:
             with suppress(JobcubeError):
                 self._report = await self._read_report()
         outcome = outcome_of(pod, self._report, self._interruption, self._attempt.timeout)
-        return replace(outcome, started_at=min(self.started_at, outcome.finished_at or self.started_at))
+        started_at = outcome.started_at or min(self.started_at, outcome.finished_at or self.started_at)
+        return replace(outcome, started_at=started_at)
 
     async def complete(self, outcome: Outcome) -> Outcome:
         """Fetch from the workspace what the pod no longer had. It is slow, so the group is stopped first."""
@@ -134,7 +141,7 @@ class ReplicaFollower:
     def _image(self) -> str | None:
         return diagnosis.own_container(self._pod)["image"] if self._pod else None
 
-    def _is_over(self) -> bool:
+    def is_over(self) -> bool:
         pod = self._pod
         return bool(pod and (diagnosis.has_ended(pod) or pod["metadata"]["uid"] in self._feed.gone))
 
@@ -151,6 +158,11 @@ class ReplicaFollower:
             ):
                 self._interruption = Outcome(Ending.DISRUPTED, "its pod was deleted")
 
+    def _ending(self) -> str | None:
+        if self._interruption is STOPPED:
+            return "stopping"
+        return f"{self._interruption.reason}; waiting for its pod to end" if self._interruption else None
+
     def _say(self, reason: str | None) -> None:
         self.reason = reason
         self._changed()
@@ -162,7 +174,7 @@ class ReplicaFollower:
     async def _wait_for_start(self) -> None:
         began = hopeful = time.monotonic()
         grace, was_hopeless = self._parts.pods.settings.start_grace, False
-        while not self._is_over() and not ((pod := self._pod) and diagnosis.has_started(pod)):
+        while not self.is_over() and not ((pod := self._pod) and diagnosis.has_started(pod)):
             self._notice_disruption()
             if pod:
                 wait = diagnosis.pod_wait(pod, self._feed.warnings.get(pod["metadata"]["uid"]))
@@ -186,7 +198,9 @@ class ReplicaFollower:
                 within = min(within or _EVENTS_AFTER, began + _EVENTS_AFTER - now)
             else:
                 self._parts.watches.start(EVENTS)
-            if not wait.routine or (not self._interruption and (self.reason or now >= began + _EVENTS_AFTER)):
+            if self._interruption:
+                self._say(self._ending())
+            elif self.reason or not wait.routine or now >= began + _EVENTS_AFTER:
                 self._say(wait.reason)
             await self._feed.changed(within)
         self._notice_disruption()
@@ -210,11 +224,10 @@ class ReplicaFollower:
     async def _wait_for_end(self, log: PodLog) -> None:
         following = asyncio.create_task(log.follow())
         try:
-            while (pod := self._pod) and not self._is_over():
+            while (pod := self._pod) and not self.is_over():
                 self._notice_disruption()
                 within = None if self._is_wrapped(pod) else self._enforce_timeout()
-                ending = self._interruption and f"{self._interruption.reason}; waiting for it to end"
-                self._say(diagnosis.lost_node(pod) or ending or self._held)
+                self._say(diagnosis.lost_node(pod) or self._ending() or self._held)
                 await self._feed.changed(within)
             # A pod deleted by force goes before its container, and only its open log tells when that ends.
             vanished = not diagnosis.has_ended(self._pod or {})
@@ -261,11 +274,10 @@ class ReplicaFollower:
         text = await self._parts.workspace.read_record(self._record, "report", self._image)
         return parse_report((text or b"").decode(errors="replace"))
 
-    async def _from_record(self, reason: str) -> Outcome:
-        """No pod is left. It may have finished while no runner watched, and then its record still counts."""
-        self._say("looking in the workspace for the result of a pod that is gone")
-        with suppress(JobcubeError):
-            self._report = await self._read_report()
+    async def _consult_record(self) -> None:
+        """No pod is left. It may have run while nobody watched, and then its record still counts."""
         if self._parts.pods.volume:
-            await self._open_file()
-        return outcome_of(None, self._report, Outcome(Ending.DISRUPTED, reason), self._attempt.timeout)
+            self._say("looking in the workspace for the result of a pod that is gone")
+            with suppress(JobcubeError):
+                self._report = await self._read_report()
+                await self._open_file()

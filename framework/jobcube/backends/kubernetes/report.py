@@ -22,6 +22,7 @@ class Report(Struct, frozen=True):
     inline_outputs: str  # In base64, when they are small.
     oom_kills: int
     usage: Usage
+    started_at: float | None
     finished_at: float | None
 
     def verified(self, outputs: bytes | None) -> bytes | None:
@@ -55,6 +56,7 @@ def parse_report(text: str) -> Report | None:
         inline_outputs=words.get("inline", ""),
         oom_kills=numbers.get("oom_kill", 0),
         usage=Usage(numbers.get("memory"), numbers.get("usage_usec", 0) / 1e6 or None),
+        started_at=diagnosis.seconds(f"{words.get('started')}Z"),
         finished_at=diagnosis.seconds(f"{words.get('finished')}Z"),
     )
 
@@ -83,5 +85,6 @@ def outcome_of(
     return replace(
         outcome,
         usage=report.usage if report else Usage(),
+        started_at=report.started_at if report else None,
         finished_at=(report and report.finished_at) or diagnosis.seconds(ended.get("finishedAt")),
     )

@@ -2,12 +2,13 @@
 
 import asyncio
 import posixpath
+import re
 import tarfile
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Literal
 
 from jobcube.backends.kubernetes import helper, layout
 from jobcube.backends.kubernetes.api import Object
@@ -18,10 +19,15 @@ from jobcube.backends.kubernetes.helper import Helper
 from jobcube.backends.kubernetes.logfile import LogFile
 from jobcube.backends.kubernetes.pods import PodBuilder
 from jobcube.backends.kubernetes.remote import CommandFailed, Sink, execute
+from jobcube.backends.replica import command_line
 from jobcube.errors import JobcubeError, NotFound
 from jobcube.folders import RunFolder
+from jobcube.workload import FileEntry
+from jobcube.workload import Task
 
 _THERE_IS_NONE = 3
+_MAX_LISTING_BYTES = 16 * 1024**2
+_KINDS: dict[str, Literal["file", "folder", "link"]] = {"8": "file", "4": "folder", "a": "link"}  # Of a mode.
 
 
 class Workspace:
@@ -29,6 +35,7 @@ class Workspace:
         self._client, self._helper, self._pods = client, helper, pods
         self._attempts = RunFolder(pods.run.home, pods.run.id).attempts
         self._used = self._attempts / "volume-used"
+        self._prepared = False
         self._sending = asyncio.Lock()
 
     def mark_used(self) -> None:
@@ -47,6 +54,20 @@ class Workspace:
                 await self._send_files(pod, self._in_helper)
         elif bucket and not bundles.files:
             await asyncio.to_thread(bucket.offer_files, bundles)
+
+    async def prepare_for(self, task: Task) -> None:
+        """An image's own entry point has no wrapper, so a helper makes the workspace if it is wanted."""
+        if command_line(task, "") or not self._pods.volume or self._prepared:
+            return
+        mentioned = any(layout.WORKSPACE in word for word in (*task.argv, *task.env.values()))
+        if (
+            mentioned
+            or self._pods.bundles.files_size is not None
+            or (task.workdir and task.workdir[0] != "/")
+        ):
+            async with self._helper.pod(task.image) as pod:
+                await self._seed_if_new(pod, self._in_helper)
+            self._prepared = True
 
     async def supply(self, need: str, pod: Object) -> None:
         """Give a step's pod what pod.sh is waiting for."""
@@ -68,8 +89,8 @@ class Workspace:
             return await self._do(image, "restore", entry, *paths)
 
     async def drop_cache(self, entries: Sequence[str], image: str | None) -> None:
-        for start in range(0, len(entries), 200) if self._pods.volume else ():
-            await self._do(image, "drop", *entries[start : start + 200])
+        for start in range(0, len(entries), 50) if self._pods.volume else ():
+            await self._do(image, "drop", *entries[start : start + 50])
 
     async def delete(self, image: str | None) -> None:
         if self._pods.volume and self._used.exists():
@@ -113,6 +134,27 @@ class Workspace:
             raise JobcubeError(f"cannot download {path}: {error}") from error
         if not found:
             raise NotFound(f"the run's workspace has no {path}")
+
+    async def list_files(self, path: str, image: str | None) -> list[FileEntry]:
+        if self._pods.bucket and not self._pods.volume:
+            return await asyncio.to_thread(self._pods.bucket.list_files, path)
+        if not self._pods.volume:
+            raise NotFound("the run has 'workspace: none', so the files of its steps went with their pods")
+        text = bytearray()
+
+        def collect(chunk: bytes) -> None:
+            if len(text) < _MAX_LISTING_BYTES:
+                text.extend(chunk)
+
+        with suppress(CommandFailed):
+            if self._used.exists() and await self._do(image, "list", path, stdout=collect):
+                found = re.findall(r"/(\d{1,18}) (\w)\w{3}/\./([^/]*)\n", text.decode(errors="replace"))
+                return [
+                    FileEntry(name, _KINDS[kind], int(size) if kind == "8" else None)
+                    for size, kind, name in found
+                    if kind in _KINDS
+                ]
+        raise NotFound(f"the run's workspace has no folder {path}")
 
     async def _fetch(self, source: str, destination: Path, image: str | None, via: tuple[str, ...]) -> bool:
         with tempfile.TemporaryFile(dir=next(filter(Path.is_dir, destination.absolute().parents))) as spool:

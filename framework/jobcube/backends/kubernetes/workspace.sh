@@ -88,6 +88,13 @@ pack() {
     tar -cf - -C "$workspace" "./$1" || { [ $? = 1 ] && tar --version 2>/dev/null | grep -q GNU; }
 }
 
+# Prints "/SIZE MODE/./NAME" for each entry of a folder, with the mode in hexadecimal.
+list() {
+    [ -d "$workspace/$1" ] || exit 3
+    enter_parent "$1/."
+    find . -mindepth 1 -maxdepth 1 -exec stat -c '/%s %f/%n' {} + || true
+}
+
 # Prints a file of a replica's record, from a given line on.
 record() {
     [ -f "$run/attempts/$1" ] || exit 3
