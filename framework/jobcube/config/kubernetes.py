@@ -18,4 +18,4 @@ class KubernetesSettings(Struct, frozen=True, kw_only=True):
     training: Literal["auto", "operator", "indexed"] = "auto"
     volcano_queue: str | None = None  # Hands training steps to Volcano, as gangs.
     kueue_queue: str | None = None
-    scales_from_zero: bool = False  # CPU nodes appear on demand, so CPU steps are not judged by those present.
+    scales_from_zero: bool = False  # CPU nodes appear on demand, so those present are no limit.
