@@ -2,31 +2,39 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jobcube import pipelines
 from jobcube.config import load_config
 from jobcube.engine.requests import Changes, Options
-from jobcube.folders import state_home
 from jobcube.pipelines.model import Pipeline
+from jobcube.remote import find_server, open_runs
 from jobcube.runs import Runs, Started
 from jobcube.store.feed import LogText
 from jobcube.store.reports import RunReport
+
+if TYPE_CHECKING:
+    from jobcube.remote.runs import RemoteRuns
 
 __all__ = ["Pipeline", "RunReport", "cancel", "download", "load", "logs", "resume", "run", "status"]
 
 File = str | PathLike[str]
 
 
-def _runs(config: File | None = None, backend: str | None = None) -> Runs:
-    return Runs(state_home(), lambda: load_config(fspath(config) if config else None, backend=backend))
+def _runs(config: File | None = None, backend: str | None = None) -> "Runs | RemoteRuns":
+    file = fspath(config) if config else None
+    settings = partial(load_config, file, backend=backend)
+    return open_runs(find_server(None, file, settings), settings, backend)
 
 
 def load(source: File | Mapping[str, Any], *, config: File | None = None) -> Pipeline:
     """Read and check a pipeline. Raises InvalidInput, whose `problems` lists every mistake."""
-    return pipelines.load(source if isinstance(source, Mapping) else Path(source), _runs(config).config)
+    return pipelines.load(
+        source if isinstance(source, Mapping) else Path(source), load_config(config and fspath(config))
+    )
 
 
 def run(
@@ -42,9 +50,9 @@ def run(
 ) -> RunReport:
     """Run a pipeline to its end, or with `detach` just start it. A failure is a `state`, not an error."""
     runs = _runs(config, backend)
-    loaded = pipeline if isinstance(pipeline, Pipeline) else load(pipeline, config=config)
+    source = pipeline if isinstance(pipeline, Pipeline | Mapping) else Path(pipeline)
     options = Options(parallelism=parallelism, use_cache=cache, use_gpus=gpus)
-    return _see_through(runs, runs.submit(loaded, params or {}, options, detach=detach), detach)
+    return _see_through(runs, runs.submit(source, params or {}, options, detach=detach), detach)
 
 
 def resume(
@@ -81,7 +89,7 @@ def download(run: str, path: str = ".", *, to: File = ".", config: File | None =
     return _runs(config).download(run, path, Path(to))
 
 
-def _see_through(runs: Runs, started: Started, detach: bool) -> RunReport:
+def _see_through(runs: "Runs | RemoteRuns", started: Started, detach: bool) -> RunReport:
     try:
         for problem in started.warnings:
             warnings.warn(str(problem), stacklevel=3)

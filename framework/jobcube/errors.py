@@ -53,6 +53,10 @@ class Conflict(InvalidInput):
     """The request is well formed, but something else holds what it needs."""
 
 
+class Forbidden(InvalidInput):
+    """The request is well formed, but not this user's to make."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The tail of an "unknown name" message: the nearest valid name, or else the valid ones."""
     import difflib

@@ -1,4 +1,4 @@
-"""Every path under a state folder."""
+"""Every path under a state folder, and where settings are."""
 
 import os
 from pathlib import Path
@@ -24,6 +24,18 @@ class RunFolder:
         return self.attempts / f"{attempt}.{replica}.log"
 
 
+class ServerFolder:
+    """What `jobcube serve` keeps beside the runs. It is owned and woken as a run's folder is."""
+
+    def __init__(self, home: Path) -> None:
+        self.root = home / "server"
+        self.owner_lock = self.root / "owner.lock"
+        self.wake = self.root / "wake"
+        self.key = self.root / "key"  # Signs callback tokens.
+        self.scratch = self.root / "scratch"  # Uploads and downloads on their way.
+        self.schedules = self.root / "schedules"
+
+
 def cache_folder(home: Path) -> Path:
     return home / "cache"
 
@@ -34,3 +46,17 @@ def state_home() -> Path:
     import platformdirs
 
     return platformdirs.user_data_path("jobcube")
+
+
+def config_files(path: str | Path | None = None) -> list[Path]:
+    """The files that apply, weakest first. One that was asked for by name is listed even if it is missing."""
+    import platformdirs
+
+    usual = (
+        platformdirs.site_config_path("jobcube") / "config.yaml",
+        platformdirs.user_config_path("jobcube") / "config.yaml",
+        Path("jobcube.yaml"),
+    )
+    named = (os.environ.get("JOBCUBE_CONFIG"), path)
+    files = [*filter(os.path.exists, usual), *(Path(os.path.expanduser(name)) for name in named if name)]
+    return list(reversed({os.path.abspath(file): file for file in reversed(files)}.values()))

@@ -40,6 +40,8 @@ class Started(Struct, frozen=True):
 class Runs:
     """`name` is an id, a unique prefix or `last`; `run` is an id."""
 
+    user: str | None = None  # Whose runs `clean` deletes. Here, all belong to whoever can read the folder.
+
     def __init__(self, home: Path, load_config: Callable[[], Config]) -> None:
         self.home = home
         self._load_config = load_config
@@ -68,11 +70,20 @@ class Runs:
         return tuple(last_lines(self._store, attempts[-1], count) if attempts else ())
 
     def submit(
-        self, pipeline: Pipeline, params: Mapping[str, Any], options: Options, *, detach: bool = False
+        self,
+        source: Pipeline | str | Path | Mapping[str, Any],
+        params: Mapping[str, Any],
+        options: Options,
+        *,
+        base: Path | None = None,
+        detach: bool = False,
     ) -> Started:
+        from jobcube import pipelines
         from jobcube.engine.submission import submit
+        from jobcube.pipelines.model import Pipeline
 
         config = self.config
+        pipeline = source if isinstance(source, Pipeline) else pipelines.load(source, config, base=base)
         return Started(*self._host(lambda store: submit(store, pipeline, params, config, options), detach))
 
     def resume(self, name: str, changes: Changes, *, detach: bool = False) -> Started:

@@ -124,6 +124,15 @@ class Workload(Struct, frozen=True, kw_only=True):
     env: dict[str, str]  # The task's env, plus the JOBCUBE_* and KFJ_* variables that all replicas share.
     step_dir: str  # Relative to the workspace.
     fresh: bool = False  # What is in `step_dir` came from other inputs: move it aside first.
+    masked: tuple[str, ...] = ()  # Variables of `env` that are masked in logs, as secrets are.
+
+
+class FileEntry(Struct, frozen=True):
+    """One name in a folder of the workspace."""
+
+    name: str
+    kind: Literal["file", "folder", "link"]
+    size: int | None = None  # Of a file, in bytes.
 
 
 class Ending(StrEnum):

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from jobcube.workload import Attempt, Outcome, Workload
+from jobcube.workload import Attempt, FileEntry, Outcome, Workload
 
 Manifest = dict[str, Any]
 
@@ -84,5 +84,8 @@ class Backend(Protocol):
 
     async def download(self, path: str, target: Path, image: str | None) -> None:
         """Copy a workspace file or folder ("." for all) to `target / path`. No link leads outside."""
+
+    async def list_files(self, path: str, image: str | None) -> list[FileEntry]:
+        """What one folder of the workspace holds, in any order. No link leads outside."""
 
     async def delete_workspace(self, image: str | None) -> None: ...

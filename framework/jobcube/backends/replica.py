@@ -42,7 +42,7 @@ def wrapper_settings(workload: Workload, workspace: str, grace: float) -> dict[s
         "WORKDIR": workdir if workdir.startswith("/") else f"{workspace}/{workdir}",
         "GRACE": f"{grace:.10g}",
         "TIMEOUT": f"{attempt.timeout:.10g}" if attempt.timeout else "",
-        "SECRETS": " ".join(task.secrets),
+        "SECRETS": " ".join((*task.secrets, *workload.masked)),
         "ASIDE": f"{workspace}/.jobcube/replaced/{attempt.name}" if workload.fresh else "",
     }
     return {f"JOBCUBE_WRAP_{name}": value for name, value in settings.items() if value}

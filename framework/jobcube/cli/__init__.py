@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jobcube.cli.options import config_option
+from jobcube.cli.options import config_option, server_option
 from jobcube.errors import JobcubeError
 
 if TYPE_CHECKING:
@@ -31,6 +31,9 @@ COMMANDS = {
     "gpu": ("gpu", "Manage GPU types, and explain whether a pod fits."),
     "queue": ("queue", "Show who holds and who waits."),
     "doctor": ("doctor", "Check the cluster, Redis and storage."),
+    "serve": ("serve", "Start the team server."),
+    "token": ("serve", "Create, list and revoke the server's tokens."),
+    "schedule": ("schedule", "Have the server run pipelines at set times."),
 }
 
 
@@ -73,6 +76,7 @@ class Commands(click.Group):
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="jobcube")
+@server_option
 @config_option
 def main() -> None:
     """Run job templates and pipelines on this machine or on Kubernetes."""

@@ -7,7 +7,14 @@ from pathlib import Path
 import click
 
 from jobcube.cli import wording
-from jobcube.cli.options import config_option, current_runs, json_option, print_json, run_argument
+from jobcube.cli.options import (
+    config_option,
+    current_runs,
+    json_option,
+    print_json,
+    run_argument,
+    server_option,
+)
 from jobcube.errors import JobcubeError
 from jobcube.units import parse_duration
 
@@ -16,6 +23,7 @@ from jobcube.units import parse_duration
 @run_argument
 @click.option("--force", is_flag=True, help="Stop `finally` steps too.")
 @json_option
+@server_option
 @config_option
 def cancel(run: str, force: bool, as_json: bool) -> None:
     """Stop a run's steps, run its `finally` steps, and wait until it has ended."""
@@ -32,6 +40,7 @@ def cancel(run: str, force: bool, as_json: bool) -> None:
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder to copy into. Default: here for a PATH, a folder named after the run for everything.",
 )
+@server_option
 @config_option
 def download(run: str, path: str, out: Path | None) -> None:
     """Copy a file or folder, by default all, out of a run's workspace. Prints where it went."""
@@ -48,6 +57,7 @@ def download(run: str, path: str, out: Path | None) -> None:
 @click.option("--cache", is_flag=True, help="Delete cached results instead of runs.")
 @click.option("-y", "--yes", is_flag=True, help="On a terminal, do not ask first.")
 @json_option
+@server_option
 @config_option
 def clean(names: tuple[str, ...], older_than: float | None, cache: bool, yes: bool, as_json: bool) -> None:
     """Delete finished runs, with their workspaces and logs. A named RUN with no runner is stopped first."""
@@ -64,8 +74,8 @@ def clean(names: tuple[str, ...], older_than: float | None, cache: bool, yes: bo
                 runs.cancel(run.id)
         doomed = list(dict.fromkeys(run.id for run in chosen))
     else:
-        doomed = [run.id for run in runs.list(finished_before=before)]
-        kept = {run.id: run.reason or "it is running" for run in runs.list(state="running")}
+        doomed = [run.id for run in runs.list(finished_before=before, user=runs.user)]
+        kept = {run.id: run.reason or "it is running" for run in runs.list(state="running", user=runs.user)}
         if doomed and not yes and sys.stdin.isatty():
             click.confirm(f"Delete {len(doomed)} runs with their workspaces and logs?", abort=True, err=True)
     failed = {}

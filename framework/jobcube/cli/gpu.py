@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jobcube.cli.options import _pairs, config_option, current_config, json_option, print_json, print_table
+from jobcube.cli.options import (
+    config_option,
+    current_config,
+    current_server,
+    json_option,
+    name_value_pairs,
+    print_json,
+    print_table,
+    server_option,
+)
 from jobcube.folders import state_home
 from jobcube.units import describe_memory
 
@@ -34,6 +43,17 @@ def subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
     return lambda function: gpu.command(name)(config_option(json_option(function)))
 
 
+def _on_catalogue(operation: str, *arguments: Any) -> Any:
+    """The server's, if there is one."""
+    if server := current_server():
+        from jobcube.remote.admin import RemoteTypes
+
+        return getattr(RemoteTypes(server), operation)(*arguments)
+    from jobcube.scheduling import catalogue
+
+    return getattr(catalogue, operation)(current_config(), state_home(), *arguments)
+
+
 def _report(as_json: bool, changed: "NamedType", done: str) -> None:
     if as_json:
         print_json(changed)
@@ -46,11 +66,10 @@ def _of(used: float, limit: int | None) -> str:
 
 
 @subcommand("list")
+@server_option
 def list_types(as_json: bool) -> None:
     """List the types, with their use and limits."""
-    from jobcube.scheduling import catalogue
-
-    types = catalogue.list_types(current_config(), state_home())
+    types = _on_catalogue("list_types")
     if as_json:
         print_json(types)
     elif not types:
@@ -81,6 +100,7 @@ def _toleration(text: str) -> dict[str, str]:
 
 
 @subcommand("add")
+@server_option
 @click.argument("name")
 @click.option("--alias", "aliases", multiple=True, help="Another name for it.")
 @click.option("--memory", metavar="SIZE", help="Of one card, such as 16Gi.")
@@ -93,7 +113,7 @@ def _toleration(text: str) -> dict[str, str]:
     "node_selector",
     multiple=True,
     metavar="KEY=VALUE",
-    callback=_pairs,
+    callback=name_value_pairs,
     help="A label of its nodes.",
 )
 @click.option(
@@ -106,7 +126,6 @@ def _toleration(text: str) -> dict[str, str]:
 def add(name: str, as_json: bool, **options: Any) -> None:
     """Add a type, or change the given settings of one."""
     from jobcube import documents
-    from jobcube.scheduling import catalogue
 
     fields = {key: value for key, value in options.items() if value not in (None, (), {})}
     fields |= {key: None for key in ("max_concurrent", "max_gpus") if fields.get(key) == "none"}
@@ -114,37 +133,35 @@ def add(name: str, as_json: bool, **options: Any) -> None:
         fields["tolerations"] = list(map(_toleration, fields["tolerations"]))
     if "overlay" in fields:
         fields["overlay"] = documents.read(fields["overlay"])
-    _report(as_json, catalogue.put_type(current_config(), state_home(), name, fields), "saved")
+    _report(as_json, _on_catalogue("put_type", name, fields), "saved")
 
 
 @subcommand("remove")
+@server_option
 @click.argument("name")
 def remove(name: str, as_json: bool) -> None:
     """Remove a type. Steps that hold it run on."""
-    from jobcube.scheduling import catalogue
-
-    _report(as_json, catalogue.remove_type(current_config(), state_home(), name), "removed")
+    _report(as_json, _on_catalogue("remove_type", name), "removed")
 
 
 @subcommand("enable")
+@server_option
 @click.argument("name")
 def enable(name: str, as_json: bool) -> None:
     """Let steps start on a type again."""
-    from jobcube.scheduling import catalogue
-
-    _report(as_json, catalogue.set_enabled(current_config(), state_home(), name, True), "enabled")
+    _report(as_json, _on_catalogue("set_enabled", name, True), "enabled")
 
 
 @subcommand("disable")
+@server_option
 @click.argument("name")
 def disable(name: str, as_json: bool) -> None:
     """Start no more steps on a type."""
-    from jobcube.scheduling import catalogue
-
-    _report(as_json, catalogue.set_enabled(current_config(), state_home(), name, False), "disabled")
+    _report(as_json, _on_catalogue("set_enabled", name, False), "disabled")
 
 
 @subcommand("discover")
+@server_option
 @snapshot_option
 @click.option("--dry-run", is_flag=True, help="Show what would be added.")
 def discover(snapshot: str | None, dry_run: bool, as_json: bool) -> None:
@@ -154,8 +171,13 @@ def discover(snapshot: str | None, dry_run: bool, as_json: bool) -> None:
     from jobcube.scheduling import catalogue, explain
 
     config = current_config()
-    cluster = explain.load_snapshot(snapshot) if snapshot else asyncio.run(explain.live_cluster(config))
-    found = catalogue.discover_types(config, state_home(), cluster, store=not dry_run)
+    if not current_server():
+        cluster = explain.load_snapshot(snapshot) if snapshot else asyncio.run(explain.live_cluster(config))
+        found = catalogue.discover_types(config, state_home(), cluster, store=not dry_run)
+    elif snapshot:
+        raise click.UsageError("a server looks at its own cluster, so it takes no --snapshot")
+    else:
+        found = _on_catalogue("discover_types", not dry_run)
     if as_json:
         print_json(found)
     elif not found:

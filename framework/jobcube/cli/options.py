@@ -1,7 +1,8 @@
 """Options and output that several commands share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
@@ -9,7 +10,11 @@ from jobcube.errors import JobcubeError
 
 if TYPE_CHECKING:
     from jobcube.config import Config
+    from jobcube.remote.connection import Connection
+    from jobcube.remote.runs import RemoteRuns
     from jobcube.runs import Runs
+
+AnyRuns: TypeAlias = "Runs | RemoteRuns"
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
@@ -17,7 +22,7 @@ def _remember(ctx: click.Context, option: click.Parameter, value: str | None) ->
         ctx.meta[f"jobcube.{option.name}"] = value
 
 
-def _pairs(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+def name_value_pairs(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     for value in values:
         if "=" not in value:
             raise click.BadParameter(f"'{value}' is not NAME=VALUE")
@@ -38,9 +43,22 @@ backend_option = click.option(
     callback=_remember,
     help="Where steps run. Default: as configured, else local.",
 )
+server_option = click.option(
+    "--server",
+    metavar="URL",
+    expose_value=False,
+    callback=_remember,
+    help="Work against this team server, with $JOBCUBE_TOKEN. `none` means this machine.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 params_option = click.option(
-    "-p", "--param", "params", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set a param."
+    "-p",
+    "--param",
+    "params",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=name_value_pairs,
+    help="Set a param.",
 )
 
 
@@ -65,21 +83,34 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
-def current_runs() -> "Runs":
-    from jobcube.folders import state_home
-    from jobcube.runs import Runs
+def chosen_backend() -> str | None:
+    return click.get_current_context().meta.get("jobcube.backend")
 
-    return Runs(state_home(), current_config)
+
+def current_server() -> "Connection | None":
+    from jobcube.remote import find_server
+
+    meta = click.get_current_context().meta
+    return find_server(meta.get("jobcube.server"), meta.get("jobcube.config"), current_config)
+
+
+def current_runs() -> AnyRuns:
+    from jobcube.remote import open_runs
+
+    return open_runs(current_server(), current_config, chosen_backend())
 
 
 def _complete_run(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:
-    names = ["last", *(run.id for run in current_runs().list(limit=50))]
+    names = ["last"]
+    with suppress(JobcubeError), ctx.scope(cleanup=False):
+        names += [run.id for run in current_runs().list(limit=50)]
     return [name for name in names if name.startswith(typed)]
 
 
 def complete_step(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:
     try:
-        steps = current_runs().report(ctx.params.get("run") or "last").steps
+        with ctx.scope(cleanup=False):
+            steps = current_runs().report(ctx.params.get("run") or "last").steps
     except JobcubeError:
         return []
     return [name for name in steps if name.startswith(typed)]

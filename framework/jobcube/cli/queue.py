@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobcube.cli.options import config_option, current_config, json_option, print_json, print_table
+from jobcube.cli.options import (
+    config_option,
+    current_config,
+    current_server,
+    json_option,
+    print_json,
+    print_table,
+    server_option,
+)
 
 if TYPE_CHECKING:
     from jobcube.queues import Snapshot
@@ -24,16 +32,23 @@ RUNNER_NOTES = {"gone": "runner dead or stalled; frees once its work has ended",
     help="Free a slot that has no runner, once you know that its work is gone.",
 )
 @json_option
+@server_option
 @config_option
 def queue(show_all: bool, slot: str | None, as_json: bool) -> None:
     """Show who holds and who waits."""
     from jobcube import queues
     from jobcube.folders import state_home
 
-    config, home = current_config(), state_home()
-    if slot:
-        queues.free(config, home, slot)
-    snapshot = queues.snapshot(config, home)
+    if server := current_server():
+        from jobcube.remote.connection import segment
+
+        method, path = ("DELETE", f"/admin/slots/{segment(slot)}") if slot else ("GET", "/queues")
+        snapshot = server.call(method, path, queues.Snapshot)
+    else:
+        config, home = current_config(), state_home()
+        if slot:
+            queues.free(config, home, slot)
+        snapshot = queues.snapshot(config, home)
     if as_json:
         print_json(snapshot)
     else:

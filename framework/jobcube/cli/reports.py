@@ -6,6 +6,7 @@ import click
 
 from jobcube.cli import wording
 from jobcube.cli.options import (
+    AnyRuns,
     complete_step,
     config_option,
     current_runs,
@@ -13,9 +14,9 @@ from jobcube.cli.options import (
     print_json,
     print_table,
     run_argument,
+    server_option,
 )
 from jobcube.cli.plain import labelled
-from jobcube.runs import Runs
 from jobcube.store.feed import LogText
 from jobcube.store.records import State
 from jobcube.store.reports import RunReport
@@ -29,6 +30,7 @@ LINES_SHOWN = 15
 @click.option("--state", type=click.Choice(["running", "succeeded", "failed", "cancelled"]))
 @click.option("-n", "--limit", type=click.IntRange(1), default=50, show_default=True)
 @json_option
+@server_option
 @config_option
 def list_runs(pipeline: str | None, state: str | None, limit: int, as_json: bool) -> None:
     """List runs, newest first."""
@@ -54,6 +56,7 @@ def list_runs(pipeline: str | None, state: str | None, limit: int, as_json: bool
 @click.command()
 @run_argument
 @json_option
+@server_option
 @config_option
 def status(run: str, as_json: bool) -> None:
     """Show each step's state and reason. RUN is an id, a unique prefix or `last`."""
@@ -72,7 +75,7 @@ def print_steps(report: RunReport) -> None:
     print_table(wording.STEP_COLUMNS, [wording.step_row(*step) for step in report.steps.items()])
 
 
-def print_ending(runs: Runs, report: RunReport, *, err: bool = False) -> None:
+def print_ending(runs: AnyRuns, report: RunReport, *, err: bool = False) -> None:
     """For a run that did not succeed: the cause, the last log lines and the next move."""
     lines = []
     failed = wording.failed_steps(report) if report.state is State.FAILED else []
@@ -98,6 +101,7 @@ def print_ending(runs: Runs, report: RunReport, *, err: bool = False) -> None:
 @click.argument("step", required=False, shell_complete=complete_step)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the step or run ends.")
 @click.option("--attempt", type=click.IntRange(1), help="Only this attempt. Default: all, in order.")
+@server_option
 @config_option
 def logs(run: str, step: str | None, follow: bool, attempt: int | None) -> None:
     """Print logs. A single step's are exactly its bytes; otherwise each line names its source."""

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import click
 
-from jobcube import pipelines
 from jobcube.cli import wording
 from jobcube.cli.options import (
+    AnyRuns,
     backend_option,
     complete_step,
     config_option,
@@ -19,11 +19,12 @@ from jobcube.cli.options import (
     params_option,
     print_json,
     run_argument,
+    server_option,
 )
 from jobcube.cli.plain import PlainView
 from jobcube.cli.reports import print_ending, print_steps
 from jobcube.engine.requests import Changes, Options
-from jobcube.runs import Runs, Started
+from jobcube.runs import Started
 from jobcube.store.feed import LogText
 from jobcube.store.records import Event, State
 
@@ -51,6 +52,7 @@ class View(Protocol):
 @click.option("--no-gpu", is_flag=True, help="Run steps that ask for GPUs without any.")
 @detach_option
 @json_option
+@server_option
 @config_option
 def run(pipeline: str, **options: Any) -> None:
     """Run a pipeline. Ctrl-C cancels it; a second one also stops its `finally` steps."""
@@ -69,9 +71,10 @@ def run_pipeline(
     as_json: bool = False,
 ) -> None:
     runs = current_runs()
-    pipeline = pipelines.load(source, runs.config, base=base)
     options = Options(parallelism=parallelism, use_cache=not no_cache, use_gpus=not no_gpu)
-    _attend(runs, lambda: runs.submit(pipeline, params or {}, options, detach=detach), detach, as_json)
+    _attend(
+        runs, lambda: runs.submit(source, params or {}, options, base=base, detach=detach), detach, as_json
+    )
 
 
 @click.command()
@@ -97,6 +100,7 @@ def run_pipeline(
 @no_cache_option
 @detach_option
 @json_option
+@server_option
 @config_option
 def resume(run: str, no_cache: bool, detach: bool, as_json: bool, **asked: Any) -> None:
     """Rerun what did not succeed or has new inputs, and adopt what is still running."""
@@ -104,7 +108,7 @@ def resume(run: str, no_cache: bool, detach: bool, as_json: bool, **asked: Any) 
     _attend(runs, lambda: runs.resume(run, changes, detach=detach), detach, as_json)
 
 
-def _attend(runs: Runs, start: Callable[[], Started], detach: bool, as_json: bool) -> None:
+def _attend(runs: AnyRuns, start: Callable[[], Started], detach: bool, as_json: bool) -> None:
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

@@ -10,9 +10,16 @@ from typing import Any
 import click
 
 from jobcube.cli import template_run
-from jobcube.cli.options import backend_option, config_option, json_option, print_json, print_table
+from jobcube.cli.options import (
+    backend_option,
+    config_option,
+    json_option,
+    print_json,
+    print_table,
+    server_option,
+)
 from jobcube.cli.template_build import build
-from jobcube.cli.template_run import catalogue
+from jobcube.cli.template_run import catalogue, runnable
 from jobcube.errors import InvalidInput, NotFound, Problem
 from jobcube.templates import Template, load_template
 from jobcube.templates.catalogue import FOLDER
@@ -38,11 +45,12 @@ def _summary(found: Template) -> dict[str, Any]:
 
 
 @template.command("list")
+@server_option
 @config_option
 @json_option
 def list_templates(as_json: bool) -> None:
     """List the templates that can be used here."""
-    templates = catalogue()
+    templates = runnable()
     entries = []
     for name, folder in templates.folders.items():
         try:
@@ -66,10 +74,11 @@ def _line(entry: dict[str, Any]) -> str:
 @template.command()
 @click.argument("name", shell_complete=_complete)
 @config_option
+@server_option
 @json_option
 def show(name: str, as_json: bool) -> None:
     """Show a template's arguments, outputs and default size."""
-    found = catalogue().get(name)
+    found = runnable().get(name)
     cpu, memory, gpu = found.resources.cpu, found.resources.memory, found.resources.gpu
     size = {
         "cpu": cpu and format_cpu(cpu),

@@ -8,7 +8,14 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from jobcube.cli.options import backend_option, config_option, current_config, json_option
+from jobcube.cli.options import (
+    backend_option,
+    config_option,
+    current_config,
+    current_server,
+    json_option,
+    server_option,
+)
 from jobcube.documents import Text
 from jobcube.errors import InvalidInput
 from jobcube.templates import Catalogue, Template, arguments, search_paths
@@ -20,17 +27,27 @@ def catalogue() -> Catalogue:
     return Catalogue(search_paths(None, current_config()))
 
 
+def runnable() -> Catalogue:
+    """With a server, its templates stand in for the built-in ones."""
+    if not (server := current_server()):
+        return catalogue()
+    from jobcube.remote.admin import RemoteCatalogue
+    from jobcube.remote.packing import own_templates
+
+    return RemoteCatalogue(own_templates(None, current_config()), server)
+
+
 class Templates(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         with ctx.scope(cleanup=False):
-            return catalogue().names()
+            return runnable().names()
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """`template list` shows them."""
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         with ctx.scope(cleanup=False):
-            return TemplateCommand(catalogue().get(cmd_name), self.params)
+            return TemplateCommand(runnable().get(cmd_name), self.params)
 
 
 @click.group(cls=Templates, subcommand_metavar="NAME [--arg value]...")
@@ -49,6 +66,7 @@ class Templates(click.Group):
 @click.option("--detach", is_flag=True, help="Print the run's id and leave it running.")
 @click.option("--no-gpu", is_flag=True, help="Run without the GPUs that it asks for.")
 @backend_option
+@server_option
 @config_option
 @json_option
 def run(**_: Any) -> None:

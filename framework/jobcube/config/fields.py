@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from msgspec import Meta
+
 from jobcube.documents import Parse
 from jobcube.units import parse_duration, parse_memory
 
@@ -9,3 +11,5 @@ Memory = Annotated[int, Parse(parse_memory, {"type": ["string", "integer"], "exa
 Duration = Annotated[
     float, Parse(parse_duration, {"type": ["string", "number"], "examples": ["90s"]})
 ]  # Seconds.
+# No `user:password@`, which would end up in manifests and records.
+Url = Annotated[str, Meta(pattern=r"^https?://[^@/\s]+(/\S*)?$")]

@@ -9,20 +9,7 @@ import msgspec
 from jobcube.config.model import Config
 from jobcube.documents import INVALID, Decoder, Map, describe, is_null, read
 from jobcube.errors import InvalidInput, Problem
-
-
-def config_files(path: str | Path | None = None) -> list[Path]:
-    """The files that apply, weakest first. One that was asked for by name is listed even if it is missing."""
-    import platformdirs
-
-    usual = (
-        platformdirs.site_config_path("jobcube") / "config.yaml",
-        platformdirs.user_config_path("jobcube") / "config.yaml",
-        Path("jobcube.yaml"),
-    )
-    named = (os.environ.get("JOBCUBE_CONFIG"), path)
-    files = [*filter(os.path.exists, usual), *(Path(os.path.expanduser(name)) for name in named if name)]
-    return list(reversed({os.path.abspath(file): file for file in reversed(files)}.values()))
+from jobcube.folders import config_files
 
 
 def load_config(path: str | Path | None = None, backend: str | None = None) -> Config:

@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from jobcube.config.fields import Duration
+from jobcube.config.fields import Duration, Url
 from jobcube.config.gpus import GpuType
 from jobcube.config.kubernetes import KubernetesSettings
 from jobcube.config.queues import QueueSettings, UserLimits
+from jobcube.config.server import ServeSettings
 from jobcube.config.storage import CallbackSettings, StorageSettings
 
 
@@ -24,3 +25,6 @@ class Config(Struct, frozen=True, kw_only=True):
     users: Annotated[dict[str, UserLimits], Meta(description="Limits, by user or for `default`.")] = {}
     storage: StorageSettings | None = None
     callback: CallbackSettings | None = None
+    server: Annotated[Url | None, Meta(description="The team server that commands work against.")] = None
+    token: Annotated[str | None, Meta(description="Your token for it. Default: $JOBCUBE_TOKEN.")] = None
+    serve: ServeSettings = ServeSettings()

@@ -28,9 +28,10 @@ def freeze(pipeline: Pipeline, folder: RunFolder, version: int, home: Path) -> I
         version=version,
         file=pipeline.file and str(pipeline.base / Path(pipeline.file).name),
         base=str(pipeline.base),
-        files_digest=_copy(pipeline.base, pipeline.files, target / FILES, home),
+        files_digest=copy_files(pipeline.base, pipeline.files, target / FILES, home),
         template_digests={
-            name: _copy(source, ["."], target / TEMPLATES / name, home) for name, source in programs.items()
+            name: copy_files(source, ["."], target / TEMPLATES / name, home)
+            for name, source in programs.items()
         },
     )
 
@@ -48,7 +49,7 @@ def load_current(folder: RunFolder, inputs: Inputs, config: Config) -> Pipeline:
     return replace(pipeline, file=None)
 
 
-def _copy(base: Path, names: Iterable[str], target: Path, home: Path) -> str:
+def copy_files(base: Path, names: Iterable[str], target: Path, home: Path) -> str:
     """Copy files and folders, following links, and return a digest of their names, contents and modes."""
     digests: dict[str, bytes] = {}
     state_folder = os.path.realpath(home)

@@ -31,8 +31,10 @@ ARGS_PIECE = 30_000
 class Hooks(msgspec.Struct, frozen=True):
     """How a server takes part in the runs that it carries."""
 
+    vet: Callable[[Task], Task] | None = None  # Sees each task first, and raises InvalidInput to refuse it.
     policy: Callable[[Manifest], None] | None = None
-    attempt_env: Callable[[Attempt, Task], dict[str, str]] | None = None
+    attempt_env: Callable[[Attempt, Task], dict[str, str]] | None = None  # The same on every call.
+    masked: tuple[str, ...] = ()  # The variables of `attempt_env` whose values must reach no log.
 
 
 def step_dir(step: str, index: int | None = None) -> str:
@@ -109,6 +111,8 @@ class Plan:
             task = replace(task, program=replace(task.program, folder=folder))
         if not self._use_gpus:
             task = replace(task, resources=_without_gpus(task.resources))
+        if self._hooks.vet:
+            task = self._hooks.vet(task)
         return storage.connect(task, self.config)
 
     def attempt(self, name: str, number: int, task: Task) -> Attempt:
@@ -134,7 +138,10 @@ class Plan:
             env[f"JOBCUBE_ARGS_{piece}" if piece else "JOBCUBE_ARGS"] = args[start : start + ARGS_PIECE]
         if self._hooks.attempt_env:
             env |= self._hooks.attempt_env(attempt, task)
-        return Workload(attempt=attempt, task=task, env=env, step_dir=folder, fresh=record.fresh)
+        masked = tuple(name for name in self._hooks.masked if name in env)
+        return Workload(
+            attempt=attempt, task=task, env=env, step_dir=folder, fresh=record.fresh, masked=masked
+        )
 
     def _cube_studio_env(self, step: str, task: Task) -> dict[str, str]:
         size = task.resources
@@ -167,8 +174,9 @@ class Plan:
         for step, index, task in pipelines.preview(
             self.pipeline, Scope(params=self.params, run=self.run_values)
         ):
-            record, task = StepRecord(step=step.name, index=index), self._adjusted(step, task)
+            record = StepRecord(step=step.name, index=index)
             try:
+                task = self._adjusted(step, task)
                 workloads.append(self.workload(record, self.attempt(record.name, 1, task), task))
             except InvalidInput as error:
                 problems += [self.problem(step.name, problem.message) for problem in error.problems]

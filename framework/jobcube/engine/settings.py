@@ -12,6 +12,7 @@ Section = TypeVar("Section", bound=msgspec.Struct)
 
 
 def to_stored(config: Config) -> dict[str, Any]:
+    config = replace(config, server=None, token=None, serve=Config().serve)
     if config.redis:
         url = urlsplit(config.redis)
         options = "&".join(pair for pair in url.query.split("&") if not pair.startswith("password="))

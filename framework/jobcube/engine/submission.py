@@ -31,9 +31,9 @@ class Checked(Struct, frozen=True):
     helper_image: str | None
 
 
-def new_run_id() -> str:
+def new_run_id(seed: bytes | None = None) -> str:
     """Random, since many machines share one cluster. A letter first keeps it text in any YAML."""
-    first, *rest = os.urandom(10)
+    first, *rest = seed[:10] if seed else os.urandom(10)
     return _ID_ALPHABET[first % 23] + "".join(_ID_ALPHABET[byte % len(_ID_ALPHABET)] for byte in rest)
 
 

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from jobcube import units
 from jobcube.documents import Node, Parse, describe, to_data
 from jobcube.documents.scalars import as_string
+from jobcube.pipelines.schedule import Cron, Schedule
 from jobcube.pipelines.values import as_text, check_passable
 from jobcube.resources import GpuRequest
 from jobcube.templates.model import Schema
@@ -136,7 +137,7 @@ class PipelineKeys(Struct, rename={"final": "finally"}):
     workspace: Annotated[
         str, Parse(lambda node: _no_workspace(node), {"const": "none"}), _about("No shared workspace")
     ] = ""
-    schedule: Annotated[Any, _about("When the server runs this pipeline")] = None
+    schedule: Annotated[Cron | Schedule | None, _about("When the server runs this pipeline")] = None
     defaults: Annotated[Mapped, _about("Step keys for every step")] = None
     steps: Annotated[Mapped, _about("The steps, by name")] = None
     final: Annotated[Mapped, _about("Steps that run last, whatever happened")] = None

@@ -20,6 +20,7 @@ from jobcube.pipelines.limits import MAX_EXPRESSIONS, MAX_STEPS
 from jobcube.pipelines.model import Pipeline, Step
 from jobcube.pipelines.params import declare_params
 from jobcube.pipelines.references import Names
+from jobcube.pipelines.schedule import Schedule
 from jobcube.pipelines.steps import StepReader
 from jobcube.templates import Catalogue, search_paths
 
@@ -33,7 +34,7 @@ def load(
 ) -> Pipeline:
     """`base` replaces the folder that `files` are found in, and `template_paths` the search path."""
     file = None if isinstance(source, Mapping) else str(source)
-    data = _as_json(source) if isinstance(source, Mapping) else read_bytes(source)
+    data = read_source(source)
     base = Path(os.path.abspath(base or os.path.dirname(file or "")))
     findings = Findings(file, previewing=True)
     document = parse(data, file, findings.problems)
@@ -58,6 +59,7 @@ def load(
 
     findings.problems[:] = _once_for_defaults(findings.problems, keys.get("defaults"), steps)
     findings.finish()
+    schedule = keys.get("schedule")
     return Pipeline(
         name=keys.get("name") or (Path(file).stem if file else "pipeline"),
         file=file,
@@ -69,9 +71,13 @@ def load(
         parallelism=keys.get("parallelism"),
         private_workspaces="workspace" in keys,
         steps=steps,
-        schedule=keys.get("schedule"),
+        schedule=Schedule(cron=schedule) if isinstance(schedule, str) else schedule and Schedule(**schedule),
         warnings=tuple(findings.problems),
     )
+
+
+def read_source(source: str | Path | Mapping[str, Any]) -> bytes:
+    return _as_json(source) if isinstance(source, Mapping) else read_bytes(source)
 
 
 def _as_json(source: Mapping[str, Any]) -> bytes:

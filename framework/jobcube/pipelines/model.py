@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from jobcube.errors import Problem
+from jobcube.pipelines.schedule import Schedule
 from jobcube.templates.model import Schema, Template
 
 
@@ -36,7 +37,7 @@ class Pipeline(Struct, frozen=True, kw_only=True):
     parallelism: int | None = None
     private_workspaces: bool = False  # `workspace: none`.
     steps: dict[str, Step] = {}  # In the order written, `finally` last.
-    schedule: Any = None
+    schedule: Schedule | None = None
     warnings: tuple[Problem, ...] = ()
 
 

@@ -32,6 +32,25 @@ MIGRATIONS = (
     );
     CREATE INDEX events_by_run ON events (run, id);
     CREATE TABLE cache (key TEXT PRIMARY KEY, record BLOB NOT NULL);
+
+    -- The rest is the server's.
+    CREATE TABLE tokens (
+        digest TEXT PRIMARY KEY, user TEXT NOT NULL, admin INTEGER NOT NULL, created_at REAL NOT NULL,
+        revoked_at REAL
+    );
+    CREATE TABLE sessions (digest TEXT PRIMARY KEY, token TEXT NOT NULL, expires_at REAL NOT NULL);
+    CREATE TABLE carried (run TEXT PRIMARY KEY, schedule TEXT, webhook TEXT, counted INTEGER NOT NULL);
+    CREATE TABLE callbacks (
+        run TEXT NOT NULL, step TEXT NOT NULL, number INTEGER NOT NULL, record BLOB NOT NULL,
+        PRIMARY KEY (run, step, number)
+    );
+    CREATE TABLE totals (key TEXT PRIMARY KEY, value REAL NOT NULL);
+    CREATE TABLE deliveries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, url TEXT NOT NULL, body BLOB NOT NULL, since REAL NOT NULL
+    );
+    CREATE TABLE schedules (
+        user TEXT NOT NULL, name TEXT NOT NULL, record BLOB NOT NULL, PRIMARY KEY (user, name)
+    );
     """,
 )
 

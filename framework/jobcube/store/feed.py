@@ -61,13 +61,20 @@ class Feed:
     """`step` is a step or an instance. `backlog` skips all but that many unread bytes of each log."""
 
     def __init__(
-        self, store: Store, run: str, *, step: str | None = None, after: int = 0, backlog: int | None = None
+        self,
+        store: Store,
+        run: str,
+        *,
+        step: str | None = None,
+        after: int = 0,
+        backlog: int | None = None,
+        logs: bool = True,
     ) -> None:
         self._store, self._run, self._step, self._backlog = store, run, step, backlog
-        self._cursor = after
+        self._cursor, self._logs = after, logs
         self._tails: dict[str, list[_Tail]] = {}  # Of each step's attempt under way.
         self._latest: dict[str, int] = {}
-        if after:
+        if after and logs:
             earlier = store.attempts(run)
             self._latest = {each.attempt.step: each.attempt.number for each in earlier if each.ending}
         if step:
@@ -82,7 +89,7 @@ class Feed:
             if event.step is None:
                 yield event
             elif self._step in (None, event.step, event.step.partition("[")[0]):
-                yield from self._follow(event.step, event)
+                yield from self._follow(event.step, event) if self._logs else [event]
         for tails in self._tails.values():
             yield from self._read(tails, to_end=last)
 

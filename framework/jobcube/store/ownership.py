@@ -6,7 +6,9 @@ from contextlib import suppress
 from typing import Self
 
 from jobcube.errors import Conflict
-from jobcube.folders import RunFolder
+from jobcube.folders import RunFolder, ServerFolder
+
+Owned = RunFolder | ServerFolder
 
 
 class Ownership:
@@ -17,7 +19,7 @@ class Ownership:
         self.wake = wake
 
     @classmethod
-    def take(cls, folder: RunFolder) -> Self:
+    def take(cls, folder: Owned) -> Self:
         lock = os.open(folder.owner_lock, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -46,7 +48,7 @@ class Ownership:
         self.close()
 
 
-def _open_wake(folder: RunFolder) -> int | None:
+def _open_wake(folder: Owned) -> int | None:
     # Testing the lock instead would make a would-be owner fail for that instant.
     try:
         return os.open(folder.wake, os.O_WRONLY | os.O_NONBLOCK)
@@ -54,19 +56,19 @@ def _open_wake(folder: RunFolder) -> int | None:
         return None
 
 
-def has_owner(folder: RunFolder) -> bool:
+def has_owner(folder: Owned) -> bool:
     if (pipe := _open_wake(folder)) is not None:
         os.close(pipe)
     return pipe is not None
 
 
-def wake_owner(folder: RunFolder) -> None:
+def wake_owner(folder: Owned) -> None:
     if (pipe := _open_wake(folder)) is not None:
         with suppress(BlockingIOError, BrokenPipeError):
             os.write(pipe, b"!")
         os.close(pipe)
 
 
-def await_no_owner(folder: RunFolder) -> None:
+def await_no_owner(folder: Owned) -> None:
     with open(folder.owner_lock) as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)

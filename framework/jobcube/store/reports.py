@@ -46,7 +46,7 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
 
 
-def _timestamp(seconds: float | None) -> str | None:
+def optional_timestamp(seconds: float | None) -> str | None:
     return None if seconds is None else timestamp(seconds)
 
 
@@ -67,7 +67,7 @@ def _summary_fields(store: Store, run: RunRecord) -> dict[str, Any]:
         "user": run.user,
         "backend": run.backend,
         "created_at": timestamp(run.created_at),
-        "finished_at": _timestamp(run.finished_at),
+        "finished_at": optional_timestamp(run.finished_at),
     }
 
 
@@ -95,9 +95,9 @@ def _step_report(step: StepRecord) -> StepReport:
         outputs=step.outputs,
         gpu_type=step.gpu_type,
         queue=step.queue,
-        queued_at=_timestamp(step.queued_at),
-        started_at=_timestamp(step.started_at),
-        finished_at=_timestamp(step.finished_at),
+        queued_at=optional_timestamp(step.queued_at),
+        started_at=optional_timestamp(step.started_at),
+        finished_at=optional_timestamp(step.finished_at),
         item=step.item,
         notes=step.notes,
     )

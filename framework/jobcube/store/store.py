@@ -1,4 +1,4 @@
-"""Every query on the database."""
+"""Every query on runs and the cache."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,13 +22,16 @@ class Store:
 
     def __init__(self, home: Path) -> None:
         self.home = home
-        self._database = connect(home)
+        self.database = connect(home)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._database.close()
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
 
     def folder(self, run: str) -> RunFolder:
         return RunFolder(self.home, run)
@@ -44,10 +47,10 @@ class Store:
         events: Iterable[NewEvent] = (),
     ) -> None:
         """Store all of these changes to one run, or none."""
-        execute_many = self._database.executemany
-        with transaction(self._database):
+        execute_many = self.database.executemany
+        with transaction(self.database):
             if run:
-                self._database.execute(
+                self.database.execute(
                     f"INSERT INTO runs ({', '.join(_RUN_COLUMNS)}, spec) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
                     "ON CONFLICT (id) DO UPDATE SET state = excluded.state, reason = excluded.reason, "
                     "finished_at = excluded.finished_at, spec = excluded.spec",
@@ -67,10 +70,10 @@ class Store:
             )
 
     def delete_run(self, run: str) -> None:
-        with transaction(self._database):
-            self._database.execute("DELETE FROM runs WHERE id = ?", (run,))
-            for table in ("steps", "attempts", "events"):
-                self._database.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
+        with transaction(self.database):
+            self.database.execute("DELETE FROM runs WHERE id = ?", (run,))
+            for table in ("steps", "attempts", "events", "callbacks"):
+                self.database.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
 
     def find_run(self, name: str, user: str | None = None) -> RunRecord:
         """The run with this id or unique prefix, or the `last`. With `user`, others' runs do not exist."""
@@ -107,7 +110,7 @@ class Store:
 
     def _runs(self, conditions: dict[str, Any], order: str) -> list[RunRecord]:
         given = {condition: value for condition, value in conditions.items() if value is not None}
-        rows = self._database.execute(
+        rows = self.database.execute(
             f"{_SELECT_RUNS} WHERE {' AND '.join(given) or 'true'} {order}", list(given.values())
         )
         runs = []
@@ -118,47 +121,47 @@ class Store:
         return runs
 
     def steps(self, run: str) -> list[StepRecord]:
-        rows = self._database.execute("SELECT record FROM steps WHERE run = ?", (run,))
+        rows = self.database.execute("SELECT record FROM steps WHERE run = ?", (run,))
         return [json.decode(record, type=StepRecord) for (record,) in rows]
 
     def attempts(self, run: str, step: str | None = None) -> list[AttemptRecord]:
         """In the order they were admitted. `step` is an instance's name."""
         query, values = ("run = ? AND step = ?", [run, step]) if step else ("run = ?", [run])
-        rows = self._database.execute(f"SELECT record FROM attempts WHERE {query} ORDER BY rowid", values)
+        rows = self.database.execute(f"SELECT record FROM attempts WHERE {query} ORDER BY rowid", values)
         return [json.decode(record, type=AttemptRecord) for (record,) in rows]
 
     def events(self, run: str, after: int = 0) -> list[Event]:
-        rows = self._database.execute(
+        rows = self.database.execute(
             "SELECT id, step, state, reason, attempt, at FROM events WHERE run = ? AND id > ? ORDER BY id",
             (run, after),
         )
         return [Event(*row) for row in rows]
 
     def last_event(self, run: str) -> int:
-        row = self._database.execute("SELECT max(id) FROM events WHERE run = ?", (run,)).fetchone()
+        row = self.database.execute("SELECT max(id) FROM events WHERE run = ?", (run,)).fetchone()
         return int(row[0] or 0)
 
     def request_cancel(self, run: str, level: int) -> None:
         """Level 0 withdraws the request."""
-        with transaction(self._database):
-            self._database.execute(
+        with transaction(self.database):
+            self.database.execute(
                 "UPDATE runs SET cancel = iif(:level, max(cancel, :level), 0) WHERE id = :run",
                 {"level": level, "run": run},
             )
 
     def cancel_requested(self, run: str) -> int:
-        return int(self._database.execute("SELECT cancel FROM runs WHERE id = ?", (run,)).fetchone()[0])
+        return int(self.database.execute("SELECT cancel FROM runs WHERE id = ?", (run,)).fetchone()[0])
 
     def cached(self, key: str) -> CacheRecord | None:
-        row = self._database.execute("SELECT record FROM cache WHERE key = ?", (key,)).fetchone()
+        row = self.database.execute("SELECT record FROM cache WHERE key = ?", (key,)).fetchone()
         return json.decode(row[0], type=CacheRecord) if row else None
 
     def cache_records(self) -> dict[str, CacheRecord]:
-        rows = self._database.execute("SELECT key, record FROM cache")
+        rows = self.database.execute("SELECT key, record FROM cache")
         return {key: json.decode(record, type=CacheRecord) for key, record in rows}
 
     def set_cached(self, key: str, record: CacheRecord | None) -> None:
-        with transaction(self._database):
-            self._database.execute("DELETE FROM cache WHERE key = ?", (key,))
+        with transaction(self.database):
+            self.database.execute("DELETE FROM cache WHERE key = ?", (key,))
             if record:
-                self._database.execute("INSERT INTO cache VALUES (?, ?)", (key, json.encode(record)))
+                self.database.execute("INSERT INTO cache VALUES (?, ?)", (key, json.encode(record)))

@@ -60,7 +60,9 @@ class Bucket:
                     for member in members:
                         if member.isfile() and (name := PurePosixPath(member.name)).is_relative_to(path):
                             first, *rest = name.relative_to(path).parts or ("",)
-                            entries[first] = FileEntry(first, "folder") if rest else FileEntry(first, "file", member.size)
+                            entries[first] = (
+                                FileEntry(first, "folder") if rest else FileEntry(first, "file", member.size)
+                            )
         return [entry for entry in entries.values() if entry.name not in ("", "..", "/")]
 
     def _saved(self, s3: Any) -> Iterator[IO[bytes]]:

@@ -22,8 +22,7 @@ from jobcube.backends.kubernetes.remote import CommandFailed, Sink, execute
 from jobcube.backends.replica import command_line
 from jobcube.errors import JobcubeError, NotFound
 from jobcube.folders import RunFolder
-from jobcube.workload import FileEntry
-from jobcube.workload import Task
+from jobcube.workload import FileEntry, Task
 
 _THERE_IS_NONE = 3
 _MAX_LISTING_BYTES = 16 * 1024**2

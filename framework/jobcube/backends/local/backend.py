@@ -19,7 +19,7 @@ from jobcube.errors import JobcubeError
 from jobcube.folders import RunFolder, cache_folder
 from jobcube.kinds import kind_named
 from jobcube.kinds.base import Member
-from jobcube.workload import Attempt, Ending, Outcome, Replica, Workload
+from jobcube.workload import Attempt, Ending, FileEntry, Outcome, Replica, Workload
 
 HOST = "127.0.0.1"
 # Replicas that nobody waits for, such as parameter servers, get this long to run a quick command too.
@@ -128,6 +128,10 @@ class LocalBackend:
         with files.explained(f"download {path}"):
             await asyncio.to_thread(files.download, self._folder.workspace, path, target)
 
+    async def list_files(self, path: str, image: str | None) -> list[FileEntry]:
+        with files.explained(f"list {path}"):
+            return await asyncio.to_thread(files.listing, self._folder.workspace, path)
+
     async def delete_workspace(self, image: str | None) -> None:
         await self._delete(self._folder.workspace)
 
@@ -165,7 +169,7 @@ class LocalBackend:
             }
             env["PYTHONPATH"] = environment.python_path(env)
             masked = (name for name in self._secrets if name in env and env[name] == os.environ.get(name))
-            env["JOBCUBE_WRAP_SECRETS"] = " ".join(masked)
+            env["JOBCUBE_WRAP_SECRETS"] = " ".join((*masked, *workload.masked))
             if kind_variables:
                 env |= kind_variables(task, Member(replica.role.name, index, rank, peers))
             if len(attempt.replicas) == 1 and not os.path.lexists(env["JOBCUBE_STEP_DIR"]):

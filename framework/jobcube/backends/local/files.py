@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from jobcube.errors import JobcubeError, NotFound
+from jobcube.workload import FileEntry
 
 
 @contextmanager
@@ -113,15 +114,34 @@ def download(workspace: Path, path: str, target: Path) -> None:
             destination.unlink(missing_ok=True)
             shutil.copy2(source, destination)
 
-    source = Path(os.path.realpath(root / path))
-    if os.path.isabs(path) or ".." in Path(path).parts or not source.is_relative_to(root):
-        raise NotFound(f"{path} is outside the run's workspace")
-    if not source.exists():
-        raise NotFound(f"the run's workspace has no {path}" if root.exists() else "the run has no workspace")
+    source = _resolve(root, path)
     if Path(os.path.realpath(target / path)).is_relative_to(root):
         raise JobcubeError("cannot download a workspace into itself")
     (target / path).parent.mkdir(parents=True, exist_ok=True)
     fetch(source, target / path, ())
+
+
+def listing(workspace: Path, path: str) -> list[FileEntry]:
+    folder = _resolve(Path(os.path.realpath(workspace)), path)
+    if not folder.is_dir():
+        raise NotFound(f"{path} is not a folder")
+    entries = []
+    for entry in os.scandir(folder):
+        name = os.fsencode(entry.name).decode(errors="replace")
+        if entry.is_symlink() or entry.is_dir():
+            entries.append(FileEntry(name, "link" if entry.is_symlink() else "folder"))
+        elif entry.is_file():
+            entries.append(FileEntry(name, "file", entry.stat().st_size))
+    return entries
+
+
+def _resolve(root: Path, path: str) -> Path:
+    source = Path(os.path.realpath(root / path))
+    if os.path.isabs(path) or ".." in Path(path).parts or not source.is_relative_to(root):
+        raise NotFound(f"{path} is outside the run's workspace")
+    if not os.path.exists(source):
+        raise NotFound(f"the run's workspace has no {path}" if root.exists() else "the run has no workspace")
+    return source
 
 
 def _make_folder(path: Path) -> None:

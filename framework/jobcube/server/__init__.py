@@ -1,0 +1,1 @@
+"""The team server: an HTTP API and web pages over the engine."""

@@ -1,0 +1,228 @@
+"""The admission policy, on finished manifests. Whatever it does not know to be harmless is refused."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import json
+
+from jobcube.backends.base import Manifest, RunInfo
+from jobcube.backends.kubernetes import labels, layout
+from jobcube.config import Config
+from jobcube.config.server import Policy
+from jobcube.errors import InvalidInput
+from jobcube.placement.quantities import describe_amount, parse_quantity
+from jobcube.workload import PLACEHOLDER, Attempt
+
+SIZES = frozenset({"cpu", "memory", "ephemeral-storage"})
+_POD = """activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
+    enableServiceLinks hostAliases hostname imagePullSecrets initContainers nodeSelector priorityClassName
+    restartPolicy runtimeClassName schedulerName securityContext serviceAccount serviceAccountName
+    shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations topologySpreadConstraints
+    volumes"""
+_CONTAINER = """args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports
+    readinessProbe resources restartPolicy securityContext startupProbe stdin terminationMessagePath
+    terminationMessagePolicy tty volumeMounts workingDir"""
+_SECURITY = """allowPrivilegeEscalation capabilities fsGroup fsGroupChangePolicy readOnlyRootFilesystem
+    runAsGroup runAsNonRoot runAsUser seccompProfile supplementalGroups"""
+_SERVICE = "clusterIP ports publishNotReadyAddresses selector sessionAffinity type"
+_WITHOUT_PODS = ("ConfigMap", "PodGroup", "HorizontalPodAutoscaler")
+_VISIBLE = "NVIDIA_VISIBLE_DEVICES"
+_MAX_GRACE = 600
+
+Object = dict[str, Any]
+
+
+def refusal(mistakes: Iterable[str]) -> InvalidInput:
+    return InvalidInput(f"the server's policy refuses it: {'; '.join(dict.fromkeys(mistakes))}")
+
+
+def allowed(name: str, names: Iterable[str], user: str) -> bool:
+    """A placeholder is no valid name in a cluster. What it stands for is judged when the step starts."""
+    return PLACEHOLDER in name or any(name == each.replace("{user}", user) for each in names)
+
+
+def full_name(image: str) -> str:
+    """With the registry that a container runtime would assume."""
+    host, slash, _ = image.partition("/")
+    if slash and ("." in host or ":" in host or host == "localhost" or host != host.lower()):
+        return image
+    return f"docker.io/{image}" if slash else f"docker.io/library/{image}"
+
+
+class Admission:
+    """For one run. What the administrator's own settings name is allowed without being listed again."""
+
+    def __init__(self, policy: Policy, config: Config, run: RunInfo) -> None:
+        self._policy, self._config, self._run = policy, config, run
+        volume = layout.workspace_volume(
+            config.kubernetes, RunInfo(id="", pipeline="", user="", home=run.home)
+        )
+        self._workspace = volume and layout.workspace_source(volume)
+        self._claim = volume.source if volume and volume.kind == "pvc" else None
+        self._images = {config.default_image, *config.images.values()}
+        pulls = (entry.get("name") for entry in config.kubernetes.pod.get("imagePullSecrets") or ())
+        self._pull_secrets = tuple(filter(None, pulls))
+        own = (config.storage and config.storage.secret, config.callback and config.callback.secret)
+        self._secrets = (*policy.secrets, *filter(None, own))
+
+    def __call__(self, manifest: Manifest) -> None:
+        try:
+            mistakes = list(self._manifest(manifest))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            mistakes = [f"its {manifest['kind']} is malformed; check the `pod` patch ({error!r})"]
+        if mistakes:
+            raise refusal(mistakes)
+
+    def _manifest(self, manifest: Manifest) -> Iterator[str]:
+        kind, spec = manifest["kind"], manifest.get("spec", {})
+        if kind == "Service":
+            yield from _unknown(spec, _SERVICE, "a Service")
+            if spec.get("type", "ClusterIP") != "ClusterIP":
+                yield f"a Service may not be of type {spec['type']}"
+        elif kind in ("Job", "Deployment"):
+            yield from self._groups([spec], manifest)
+        elif kind in ("TFJob", "PyTorchJob"):
+            yield from self._groups(
+                spec[f"{kind.removesuffix('Job').lower()}ReplicaSpecs"].values(), manifest
+            )
+        elif kind not in _WITHOUT_PODS:
+            yield f"objects of kind {kind} are not allowed"
+        else:
+            yield from self._replicas(spec.get("maxReplicas", 0))
+
+    def _groups(self, groups: Iterable[Object], manifest: Manifest) -> Iterator[str]:
+        policy, replicas = self._policy, 0
+        for group in groups:
+            replicas += group.get("replicas") or group.get("completions") or 1
+            yield from self._pod(group["template"]["spec"])
+        # The roles of one attempt may be spread over several objects, and only it knows a share from a card.
+        if holder := manifest["metadata"].get("annotations", {}).get(labels.HOLDER):
+            roles = json.decode(holder, type=Attempt).roles
+            replicas = max(replicas, sum(role.replicas for role in roles))
+            if (gpus := max(role.resources.gpu.count for role in roles)) > policy.max_gpus:
+                yield f"{gpus} GPUs in a pod are over the limit of {policy.max_gpus} (max_gpus)"
+        yield from self._replicas(replicas)
+
+    def _replicas(self, count: int) -> Iterator[str]:
+        if count > self._policy.max_replicas:
+            yield f"{count} replicas are over the limit of {self._policy.max_replicas} (max_replicas)"
+
+    def _pod(self, spec: Object) -> Iterator[str]:
+        policy = self._policy
+        yield from _unknown(spec, _POD, "a pod")
+        yield from self._security(spec)
+        accounts = [spec[key] for key in ("serviceAccountName", "serviceAccount") if spec.get(key)]
+        for account in accounts or ([] if spec.get("automountServiceAccountToken") is False else ["default"]):
+            yield from self._named("service account", account, policy.service_accounts, "service_accounts")
+        for entry in spec.get("imagePullSecrets", ()):
+            if entry["name"] not in self._pull_secrets:
+                yield from self._secret(entry["name"])
+        if spec.get("terminationGracePeriodSeconds", 0) > max(_MAX_GRACE, 2 * self._config.stop_grace):
+            yield "terminationGracePeriodSeconds is too long"
+        for rules in (spec.get("affinity") or {}).get("podAntiAffinity", {}):
+            if rules.startswith("required"):
+                yield "a required podAntiAffinity would keep others' pods off the node"
+        shared = []
+        for volume in spec.get("volumes", ()):
+            source = {key: value for key, value in volume.items() if key != "name"}
+            claim = source.get("persistentVolumeClaim", {}).get("claimName")
+            if source == self._workspace or (claim and claim == self._claim and len(source) == 1):
+                shared.append(volume["name"])
+            else:
+                yield from self._source(source)
+        starters, containers = spec.get("initContainers", []), spec["containers"]
+        for container in (*starters, *containers):
+            yield from self._container(container, shared)
+        lasting = [*containers, *(each for each in starters if each.get("restartPolicy"))]
+        for name, ceiling in (("cpu", policy.max_cpu), ("memory", policy.max_memory)):
+            total = max(
+                [sum(_limit(each, name) for each in lasting), *(_limit(each, name) for each in starters)]
+            )
+            if total > ceiling:
+                asked, most = (describe_amount(name, round(each * 1000)) for each in (total, ceiling))
+                yield f"{name} {asked} in a pod is over the limit of {most} (max_{name})"
+
+    def _container(self, container: Object, shared: list[str]) -> Iterator[str]:
+        name, image = container["name"], container["image"]
+        yield from _unknown(container, _CONTAINER, "a container")
+        yield from self._security(container)
+        prefixes = tuple(f"{registry.rstrip('/')}/" for registry in self._policy.registries)
+        if not (image in self._images or PLACEHOLDER in image or full_name(image).startswith(prefixes)):
+            yield f"the image {image} is not from an allowed registry (registries)"
+        if not (_limit(container, "cpu") and _limit(container, "memory")):
+            yield f"the container {name} needs limits for cpu and memory"
+        # With NVIDIA's runtime this variable hands out cards, whatever the pod asked for.
+        visible = [entry.get("value") for entry in container.get("env", ()) if entry["name"] == _VISIBLE]
+        if container.get("resources", {}).get("limits", {}).keys() - SIZES:
+            if set(visible) - {"void"}:
+                yield f"{_VISIBLE} may not be set"
+        elif visible != ["void"]:
+            yield f"the container {name} has no GPU, so it needs {_VISIBLE}=void"
+        for entry in container.get("env", ()):
+            yield from self._references(entry.get("valueFrom", {}), "secretKeyRef", "configMapKeyRef")
+        for entry in container.get("envFrom", ()):
+            yield from self._references(entry, "secretRef", "configMapRef")
+        if any(port.get("hostPort") for port in container.get("ports", ())):
+            yield "hostPort is not allowed"
+        probes = (container.get(f"{kind}Probe", {}) for kind in ("liveness", "readiness", "startup"))
+        for handler in (*probes, *container.get("lifecycle", {}).values()):
+            if any(isinstance(action, dict) and action.get("host") for action in handler.values()):
+                yield "a probe or hook may not name a host, which the node would contact"
+        own_folder = {"mountPath": layout.RUN_MOUNT, "subPath": layout.run_folder(self._run)}
+        for mount in container.get("volumeMounts", ()):
+            yield from _unknown(mount, "mountPath name readOnly subPath", "a mount")
+            if mount["name"] in shared and not own_folder.items() <= mount.items():
+                yield "the workspace volume may be mounted only by jobcube, as the run's own folder"
+
+    def _security(self, owner: Object) -> Iterator[str]:
+        context = owner.get("securityContext", {})
+        yield from _unknown(context, _SECURITY, "a securityContext")
+        if context.get("allowPrivilegeEscalation", False) is not False:
+            yield "allowPrivilegeEscalation is not allowed"
+        if context.get("seccompProfile", {}).get("type", "RuntimeDefault") != "RuntimeDefault":
+            yield "seccompProfile must be RuntimeDefault"
+        for capability in context.get("capabilities", {}).get("add", ()):
+            yield from self._named("capability", capability, self._policy.capabilities, "capabilities")
+
+    def _source(self, source: Object) -> Iterator[str]:
+        for kind, details in source.items():
+            if kind == "projected":
+                for part in details["sources"]:
+                    yield from self._source(part)
+            elif kind == "secret":
+                for key in {"secretName", "name"} & details.keys():
+                    yield from self._secret(details[key])
+            elif kind == "configMap":
+                yield from self._config_map(details["name"])
+            elif kind == "persistentVolumeClaim":
+                yield from self._named("claim", details["claimName"], self._policy.claims, "claims")
+            elif kind not in ("emptyDir", "downwardAPI"):
+                yield f"{kind} volumes are not allowed"
+
+    def _references(self, entry: Object, to_secret: str, to_config_map: str) -> Iterator[str]:
+        if to_secret in entry:
+            yield from self._secret(entry[to_secret]["name"])
+        if to_config_map in entry:
+            yield from self._config_map(entry[to_config_map]["name"])
+
+    def _secret(self, name: str) -> Iterator[str]:
+        return self._named("Secret", name, self._secrets, "secrets")
+
+    def _config_map(self, name: str) -> Iterator[str]:
+        if not name.startswith(f"jc-{self._run.id}-"):
+            yield from self._named("ConfigMap", name, self._policy.config_maps, "config_maps")
+
+    def _named(self, what: str, name: str, names: Iterable[str], setting: str) -> Iterator[str]:
+        if not allowed(name, names, self._run.user):
+            yield f"the {what} '{name}' is not allowed ({setting})"
+
+
+def _unknown(given: Object, known: str, where: str) -> Iterator[str]:
+    """Saying `hostNetwork: false` does no harm."""
+    for key in sorted(given.keys() - known.split()):
+        if given[key] is not False:
+            yield f"{key} is not allowed in {where}"
+
+
+def _limit(container: Object, name: str) -> float:
+    return parse_quantity(container.get("resources", {}).get("limits", {}).get(name, 0))

@@ -1,0 +1,131 @@
+"""Events and logs, a piece at a time, so that no log is ever held in memory."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Annotated
+
+import msgspec
+from anyio import to_thread
+from fastapi import Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from jobcube.errors import NotFound
+from jobcube.runs import VIEWER_INTERVAL
+from jobcube.server.replies import Routes
+from jobcube.server.routes.common import Run, Server, User
+from jobcube.server.tokens import Tokens
+from jobcube.store.feed import CHUNK_BYTES, Feed, LogText
+from jobcube.store.ownership import has_owner
+from jobcube.store.records import Event
+from jobcube.store.store import Store
+
+route = Routes("runs")
+KEEP_ALIVE_SECONDS = 15
+_HUGE = 2**62
+
+
+def _message(item: Event | LogText) -> bytes:
+    if isinstance(item, Event):
+        return b"event: state\nid: %d\ndata: %b\n\n" % (item.id, msgspec.json.encode(item))
+    # Bytes that are not UTF-8 travel as lone surrogates, so that a client can restore them.
+    fields = msgspec.structs.asdict(item) | {"text": item.text.decode(errors="surrogateescape")}
+    return b"event: log\ndata: %b\n\n" % json.dumps(fields).encode()
+
+
+def _batch(items: Iterator[Event | LogText]) -> bytes:
+    batch = bytearray()
+    while len(batch) < CHUNK_BYTES and (item := next(items, None)):
+        batch += _message(item)
+    return bytes(batch)
+
+
+@route("GET", "/runs/{run}/events", media="text/event-stream")
+def stream_events(
+    request: Request,
+    server: Server,
+    caller: User,
+    record: Run,
+    after: Annotated[int, Query(ge=0, le=_HUGE, description="An event's id.")] = 0,
+    step: str | None = None,
+    follow: bool = False,
+    logs: bool = False,
+    backlog: Annotated[int | None, Query(ge=1, le=_HUGE, description="Skip all but so many bytes.")] = None,
+    last_event_id: Annotated[int, Header(ge=0, le=_HUGE)] = 0,
+) -> Response:
+    """Server-sent events: `state`, with `logs` also `log`, and last `end`. `follow` awaits the run's end."""
+    store = Store(server.home)  # Its own, since the stream passes from thread to thread.
+    try:
+        feed = Feed(store, record.id, step=step, after=max(after, last_event_id), backlog=backlog, logs=logs)
+    except NotFound:
+        store.close()
+        raise
+
+    def going() -> bool:
+        run = server.find(record.id)
+        if has_owner(store.folder(record.id)):
+            return True
+        return bool(run and not run.state.finished and server.carries(run.id))
+
+    def allowed() -> bool:
+        return not request.app.state.stopping and Tokens(server.store()).still_valid(caller)
+
+    return StreamingResponse(
+        _messages(store, feed, lambda: follow and going(), allowed),
+        media_type="text/event-stream",
+        headers={"X-Accel-Buffering": "no"},
+    )
+
+
+async def _messages(
+    store: Store, feed: Feed, going: Callable[[], bool], allowed: Callable[[], bool]
+) -> AsyncIterator[bytes]:
+    with store:
+        spoke = 0.0
+        while allowed():
+            last = not going()
+            items = feed.poll(last=last)
+            while batch := await to_thread.run_sync(_batch, items):
+                spoke = time.monotonic()
+                yield batch
+            if last:
+                yield b"event: end\ndata: {}\n\n"
+                return
+            if time.monotonic() - spoke > KEEP_ALIVE_SECONDS:
+                spoke = time.monotonic()
+                yield b":\n\n"
+            await asyncio.sleep(VIEWER_INTERVAL)
+
+
+@route("GET", "/runs/{run}/log", media="text/plain")
+def read_log(
+    server: Server,
+    record: Run,
+    step: Annotated[str, Query(description="An instance's name.")],
+    attempt: Annotated[int | None, Query(description="Default: the latest.")] = None,
+    replica: Annotated[str | None, Query(description="Default: the first to fail, or else rank 0.")] = None,
+    offset: Annotated[int, Query(ge=-_HUGE, le=_HUGE, description="Negative counts from the end.")] = 0,
+    limit: Annotated[int, Query(ge=1, le=_HUGE)] = _HUGE,
+) -> Response:
+    """The bytes of one replica's log. The headers X-Offset and X-Next-Offset say which."""
+    attempts = [each for each in server.store().attempts(record.id, step) if each.attempt.step == step]
+    if not (chosen := [each for each in attempts if attempt in (None, each.attempt.number)]):
+        raise NotFound(f"run {record.id} has no such attempt of a step '{step}'")
+    made, names = chosen[-1].attempt, [each.name for each in chosen[-1].attempt.replicas]
+    if replica not in (None, *names):
+        raise NotFound(f"{step} has no replica '{replica}'")
+    path = server.store().folder(record.id).log(made.name, replica or chosen[-1].replica or names[0])
+    size = path.stat().st_size if path.exists() else 0
+    start = min(size, offset) if offset >= 0 else max(0, size + offset)
+    end = min(size, start + limit)
+
+    def chunks() -> Iterator[bytes]:
+        if start < end:
+            with open(path, "rb") as log:
+                log.seek(start)
+                while chunk := log.read(min(4 * CHUNK_BYTES, end - log.tell())):
+                    yield chunk
+
+    headers = {"X-Offset": str(start), "X-Next-Offset": str(end)}
+    return StreamingResponse(chunks(), media_type="text/plain; charset=utf-8", headers=headers)
