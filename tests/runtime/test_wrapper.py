@@ -135,3 +135,16 @@ def test_hooks_and_a_missing_working_directory(start):
 def test_a_log_that_cannot_be_written_is_a_failure(start, secrets):
     assert start("echo lost", log="/dev/full", secrets=secrets).wait() == 125
     assert record().log_failed
+
+
+def test_leaves_no_orphan_for_the_first_process_to_reap():
+    """A runner that is a container's entry point inherits orphans, as a subreaper does."""
+    reaper = f"""if True:
+        import ctypes, os, psutil, subprocess
+        ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+        os.environ.update(JOBCUBE_WRAP_STATUS="status", JOBCUBE_WRAP_PIPE="pipe", JOBCUBE_WRAP_TIMEOUT="600")
+        for _ in range(20):
+            subprocess.check_call(["sh", {str(WRAPPER)!r}, "true"], start_new_session=True)
+        print(len(psutil.Process().children()))
+    """
+    assert subprocess.check_output([sys.executable, "-c", reaper]) == b"0\n"

@@ -26,7 +26,7 @@
 # Nothing else inherits stdin, so a lock held on it lasts exactly as long as this process.
 # shellcheck disable=SC2046,SC2116,SC2163  # Lists of process ids are split, and NAME=1 is exported, on purpose.
 
-jc_ending= jc_stage=running jc_timer=
+jc_ending= jc_stage=running jc_timer= jc_timers=
 trap 'jc_ending=term' TERM INT HUP
 eval "${JOBCUBE_WRAP_PROLOGUE-}"
 
@@ -132,16 +132,31 @@ jc_group() {
     if [ -e /proc/self/stat ]; then jc_matching stat ") . [0-9]* $$ "; else pgrep -g $$; fi
 }
 
+# A timer ends and reaps its own sleep: where PID 1 is the runner, nobody reaps an orphan.
+# Traps call these two, so they must not `wait`: bash would never run that trap again.
 jc_alarm_in() {
-    [ -z "$jc_timer" ] || kill -KILL "$jc_timer"
-    (sleep "$1" && kill -ALRM $$) </dev/null >/dev/null &
-    jc_timer=$!
+    jc_cancel_alarm
+    {
+        jc_cancelled=
+        trap 'jc_cancelled=1' USR1
+        sleep "$1" &
+        trap 'kill -KILL $!; wait $!; exit' USR1
+        [ -z "$jc_cancelled" ] || kill -KILL $!
+        wait $! && kill -ALRM $$
+    } >/dev/null &
+    jc_timer=$! jc_timers="$jc_timers $!"
+}
+
+jc_cancel_alarm() {
+    [ -z "$jc_timer" ] || kill -USR1 "$jc_timer"
+    jc_timer=
 }
 
 # Each process gets one TERM: a second could interrupt the checkpoint that the first began.
 jc_terminate() {
     [ "$jc_stage" = running ] || return 0
     jc_stage=terminated
+    jc_cancel_alarm
     kill -TERM -$$
     if [ $$ != 1 ]; then # For a container's first process, that was everything.
         jc_pids=$(jc_marked)
@@ -213,7 +228,8 @@ kill -0 "$PPID" || [ -z "$(jc_marked)" ] || jc_terminate
 while [ "$jc_stage" = terminated ] && [ -n "$(jc_marked)" ]; do sleep 0.05; done
 
 trap '' TERM INT HUP ALRM
-[ -z "$jc_timer" ] || kill -KILL "$jc_timer"
+jc_cancel_alarm
+[ -z "$jc_timers" ] || wait $jc_timers
 kill -TERM -$$
 [ "$jc_stage" = running ] || for jc_pid in $(jc_group); do [ "$jc_pid" = $$ ] || kill -KILL "$jc_pid"; done
 jc_record="ending=$jc_ending code=$jc_code"

@@ -27,7 +27,8 @@ from jobcube.workload import MAX_OUTPUT_BYTES, Ending, Outcome, Usage
 Result = TypeVar("Result")
 
 STATUS_SUFFIX = ".status"
-_SIGNALS = {signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGALRM}
+# A shell cannot trap a signal that it was started ignoring.
+_SIGNALS = {signal.Signals[f"SIG{name}"] for name in ("PIPE", "XFSZ", "TERM", "INT", "HUP", "ALRM", "USR1")}
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
