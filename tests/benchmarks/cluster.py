@@ -19,9 +19,9 @@ def changes(list_call, *args, labels):
     """Each new state of the objects with these labels, unparsed by the client, which is slow at that."""
     from kubernetes.watch.watch import iter_resp_lines
 
-    response = list_call(
-        *args, watch=True, label_selector=labels, timeout_seconds=3600, _preload_content=False
-    )
+    # Two minutes with no change mean that nothing is working on them.
+    limits = {"timeout_seconds": 3600, "_request_timeout": (10, 120)}
+    response = list_call(*args, watch=True, label_selector=labels, _preload_content=False, **limits)
     with contextlib.closing(response):
         for line in filter(None, iter_resp_lines(response)):
             yield json.loads(line)["object"]
