@@ -13,13 +13,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jobcube_launcher
 import nbformat
 import papermill
 import psutil
 from nbclient.exceptions import DeadKernelError
 from preparation import Failure, bind, choose_kernel, read
 from traitlets.config import Config
+
+import jobcube_launcher
 
 
 class Execution:
