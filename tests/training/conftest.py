@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import wait_for
 from tests.training import stand_in
-from tests.training.steps import Way
+from tests.training.steps import OPERATOR_PODS, Way
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def crds(namespace, shared_data):
 @pytest.fixture
 def real_operator(namespace):
     """Whether the cluster has a Training Operator of its own."""
-    return bool(namespace.get("pods", "--all-namespaces", "-l", "control-plane=kubeflow-training-operator"))
+    return bool(namespace.get(*OPERATOR_PODS))
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from tests.support.cluster import BUSYBOX, KINDS, Namespace
 
 TORCH, TF = "pytorch_distributed_train_k8s", "tf_distributed_train_k8s"
 FOREVER = "sleep 600"
+OPERATOR_PODS = ("pods", "--all-namespaces", "-l", "control-plane=kubeflow-training-operator")
 
 
 def step(template, command, args=None, **keys):

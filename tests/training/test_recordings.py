@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from jobcube.backends.kubernetes import diagnosis
 from tests.support import SHARED_DATA
 from tests.training import stand_in
 
@@ -56,3 +57,18 @@ def test_the_stand_in_reports_what_the_operator_did(name):
         return [(entry["type"], entry["status"], entry["reason"]) for entry in entries]
 
     assert summary(conditions) == summary(last["conditions"])
+
+
+@pytest.mark.parametrize("name", [*CASES, "tf-long-name"])
+def test_jobcube_reads_the_operators_status(name):
+    case = RECORDINGS[name]
+    moments = [moment for moment in case["timeline"] if "action" not in moment]
+    jobs = [submitted(case) | {"status": moment["status"]} for moment in moments]
+    never_finish = ("tf-bad-image", "tf-deadline", "tf-long-name")
+
+    # The operator stamps `completionTime` by itself, apart from the conditions that jobcube reads.
+    finished = ["completionTime" in (moment["status"] or {}) for moment in moments]
+    assert [diagnosis.owner_has_finished(job) for job in jobs] == finished
+    assert finished[-1] == (name not in never_finish)
+    untouched = [moment["status"] is None for moment in moments]
+    assert ["no operator" in diagnosis.owner_wait(job, None).reason for job in jobs] == untouched

@@ -15,7 +15,7 @@ jc_resolves() {
 jc_await_peers() {
     jc_group=$1 jc_suffix=$2 jc_domain=
     shift 2
-    # Some builds of nslookup ignore search domains, so spell out the namespace's.
+    # Busybox's nslookup fails unless every search domain has the name, so spell out the namespace's.
     while read -r jc_key jc_names; do
         for jc_name in $jc_names; do
             case $jc_key/$jc_name in search/*.svc.*) jc_domain=${jc_domain:-.${jc_name%.}.} ;; esac
