@@ -136,11 +136,20 @@ class Runs:
     def cancel(self, name: str, *, force: bool = False) -> RunReport:
         """Returns when the run has ended. With no runner, this process does the work."""
         run = self.find(name)
+        folder, level = self._store.folder(run), CANCEL_FINALLY if force else CANCEL_STEPS
         while not self._store.find_run(run).state.finished:
-            self.request_cancel(run, force=force)
-            if not has_owner(self._store.folder(run)):
+            # Not just once: a resume that is starting withdraws the request.
+            if self._store.cancel_requested(run) < level:
+                self._store.request_cancel(run, level)
+            wake_owner(folder)
+            if not has_owner(folder):
                 self._adopt(run)
-            self.wait(run)
+            if host := self._hosts.pop(run, None):
+                host.join()
+            else:
+                time.sleep(VIEWER_INTERVAL / 2)
+        while has_owner(folder) and self._store.find_run(run).state.finished:
+            time.sleep(0.01)  # It is closing its connections.
         return self.report(run)
 
     def _adopt(self, run: str) -> None:
@@ -169,6 +178,11 @@ class Runs:
         from jobcube.engine.upkeep import delete_run
 
         asyncio.run(delete_run(self._store, run, self.config))
+
+    def delete_unstored(self) -> None:
+        from jobcube.engine.upkeep import delete_unstored_runs
+
+        delete_unstored_runs(self._store)
 
     def delete_cache(self, older_than: float) -> int:
         import asyncio

@@ -47,26 +47,26 @@ class StepCache:
     async def save(self) -> None:
         """A step that succeeded stays so, even if its result cannot be saved."""
         record, backend, store = self._record, self._plan.backend, self._journal.store
-        entry = f"{self._key}-{os.urandom(4).hex()}"
+        saved = CacheRecord(
+            entry=f"{self._key}-{os.urandom(4).hex()}",
+            run=self._plan.info.id,
+            user=self._plan.info.user,
+            workspace=self._plan.workspace,
+            outputs=record.outputs,
+            created_at=time.time(),
+            settings=self._spec.settings,
+            helper_image=self._spec.helper_image,
+        )
         try:
-            await backend.save_cache(entry, self._paths, self._spec.helper_image)
+            store.set_cached(saved.entry, saved)  # Loose, so that `clean` finds a copy that is cut short.
+            await backend.save_cache(saved.entry, self._paths, self._spec.helper_image)
+            replaced = store.set_cached(self._key, saved)
         except JobcubeError as error:
             record.notes += (f"not cached: {error}",)
         else:
-            replaced = store.cached(self._key)
-            saved = CacheRecord(
-                entry=entry,
-                run=self._plan.info.id,
-                user=self._plan.info.user,
-                workspace=self._plan.workspace,
-                outputs=record.outputs,
-                created_at=time.time(),
-                settings=self._spec.settings,
-                helper_image=self._spec.helper_image,
-            )
-            store.set_cached(self._key, saved)
-            record.result_id = entry
+            record.result_id = saved.entry
             if replaced:
                 with suppress(JobcubeError):
                     await backend.drop_cache([replaced.entry], self._spec.helper_image)
+                    store.forget_loose([replaced.entry])
         self._journal.save(record)

@@ -34,11 +34,22 @@ def record_outcome(journal: Journal, record: AttemptRecord, outcome: Outcome) ->
     journal.save_attempt(record)
 
 
+def stop_attempt(plan: Plan, journal: Journal, record: AttemptRecord) -> None:
+    """Stored first, since the next runner may be the one to see it end."""
+    record.stopping = True
+    journal.save_attempt(record)
+    journal.try_commit()
+    plan.backend.stop(record.attempt)
+
+
 async def release(plan: Plan, journal: Journal, record: AttemptRecord) -> None:
     """In this order: the result is stored, then its objects are gone, then its slot is free."""
     journal.commit()
-    await plan.backend.release(record.attempt)
-    await plan.scheduler.release(record.attempt)
+    if record.attempt.service:
+        await plan.rollouts.release(record.attempt, keep=record.ending is Ending.SUCCEEDED)
+    else:
+        await plan.backend.release(record.attempt)
+        await plan.scheduler.release(record.attempt)
     record.released = True
     journal.save_attempt(record)
 
@@ -86,7 +97,7 @@ class Execution:
         if self._wait and not self._wait.expired():
             self._wait.reschedule(0)
         elif self._live:
-            self._plan.backend.stop(self._live.attempt)
+            stop_attempt(self._plan, self._journal, self._live)
 
     @asynccontextmanager
     async def _stoppable(self) -> AsyncIterator[None]:
@@ -125,7 +136,7 @@ class Execution:
         await self._plan.scheduler.readmit(live.attempt)
         if self._stopped:
             asyncio.get_running_loop().call_soon(self.stop)
-        return await self._plan.backend.adopt(live.attempt, self)
+        return await self._plan.driver(live.attempt).adopt(live.attempt, self)
 
     async def _start(self) -> Outcome:
         plan, journal, record = self._plan, self._journal, self._record
@@ -142,16 +153,17 @@ class Execution:
         journal.move(record, State.PENDING, "starting")
         journal.commit()  # The intent: after a crash, this is how its work is found.
         try:
-            return await plan.backend.run(plan.workload(record, attempt, self._task), self)
+            return await plan.driver(attempt).run(plan.workload(record, attempt, self._task), self)
         except StoreError:
             raise
         except JobcubeError as error:
             return Outcome(Ending.REFUSED, error.reason)
 
     async def _admit(self, attempt: Attempt) -> Attempt:
+        gate = self._plan.rollouts if attempt.service else self._plan.scheduler
         try:
             async with self._stoppable():
-                placement = await self._plan.scheduler.admit(attempt, self._task, self._queued)
+                placement = await gate.admit(attempt, self._task, self._queued)
         except _Stopped:
             await self._plan.scheduler.release(attempt)
             raise
@@ -187,6 +199,9 @@ class Execution:
             self._end(State.CANCELLED, CANCELLED, attempt.finished_at)
         elif ending is Ending.NEVER_STARTED:
             return 0
+        elif attempt.stopping:
+            self._queued(record.queue, "an earlier runner stopped it; starting again, which costs no retry")
+            return 0
         elif ending is Ending.DISRUPTED and record.disruptions < MAX_DISRUPTIONS:
             record.disruptions += 1
             self._queued(record.queue, f"{outcome.reason}; starting again, which costs no retry")
@@ -202,10 +217,8 @@ class Execution:
         return None
 
     def _end(self, state: State, reason: str | None, at: float | None = None) -> None:
-        record, journal = self._record, self._journal
-        record.result_id = f"{journal.run.id}/{record.name}/{journal.last_attempt.get(record.name, 0)}"
-        record.finished_at, record.forced = at, False
-        journal.move(record, state, reason)
+        self._record.finished_at, self._record.forced = at, False
+        self._journal.conclude(self._record, state, reason)
 
     def _queued(self, queue: str | None, reason: str) -> None:
         self._record.queue = queue

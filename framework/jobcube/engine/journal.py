@@ -46,6 +46,11 @@ class Journal:
         self._events.append((name, state, reason, self.last_attempt.get(name, 0), now))
         self.save(record)
 
+    def conclude(self, record: StepRecord, state: State, reason: str | None) -> None:
+        """Give a ready step its result, which stands for any later runner that is not asked for another."""
+        record.result_id = f"{self.run.id}/{record.name}/{self.last_attempt.get(record.name, 0)}"
+        self.move(record, state, reason)
+
     def reset(self, record: StepRecord, reason: str) -> None:
         record.forget_result()
         self.move(record, State.WAITING, reason)

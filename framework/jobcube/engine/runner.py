@@ -9,7 +9,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from jobcube.engine.dispatch import Dispatcher
-from jobcube.engine.execution import CANCELLED, Execution, record_outcome, release
+from jobcube.engine.execution import CANCELLED, Execution, record_outcome, release, stop_attempt
 from jobcube.engine.graph import Graph, Instance
 from jobcube.engine.journal import Journal
 from jobcube.engine.plan import Plan
@@ -112,10 +112,10 @@ class Runner:
         journal.commit()
 
     async def _retire(self, record: AttemptRecord) -> None:
-        backend = self.plan.backend
+        driver = self.plan.driver(record.attempt)
         if not record.ending:
-            asyncio.get_running_loop().call_soon(backend.stop, record.attempt)
-            record_outcome(self._journal, record, await backend.adopt(record.attempt, _Unobserved()))
+            asyncio.get_running_loop().call_soon(stop_attempt, self.plan, self._journal, record)
+            record_outcome(self._journal, record, await driver.adopt(record.attempt, _Unobserved()))
         await release(self.plan, self._journal, record)
 
     async def _seed(self) -> None:
@@ -146,10 +146,10 @@ class Runner:
         while arriving:
             instance = arriving.popleft()
             if self._is_cancelled(instance):
-                journal.move(instance.record, State.CANCELLED, CANCELLED)
+                journal.conclude(instance.record, State.CANCELLED, CANCELLED)
                 arriving += self._graph.finish(instance)
             elif self._no_workspace:
-                journal.move(instance.record, State.FAILED, self._no_workspace)
+                journal.conclude(instance.record, State.FAILED, self._no_workspace)
                 arriving += self._graph.finish(instance)
             else:
                 instance.record.queued_at = instance.record.queued_at or time.time()

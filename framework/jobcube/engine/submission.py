@@ -55,6 +55,9 @@ async def check(plan: Plan) -> Checked:
     if not problems:
         problems += [plan.problem(*found) for found in await plan.backend.check(workloads)]
         problems += [plan.problem(*found) for found in await plan.scheduler.check(workloads)]
+    services = [workload for workload in workloads if workload.attempt.service]
+    if services and all(problem.warning for problem in problems):
+        problems += [plan.problem(*found) for found in await plan.rollouts.check(services)]
     problems = list(dict.fromkeys(problems))
     if mistakes := [problem for problem in problems if not problem.warning]:
         raise InvalidInput(*mistakes)
@@ -97,7 +100,9 @@ async def submit(
         hooks=hooks,
     )
     _make_private_folder(folder.root)
+    ownership = None
     try:
+        ownership = Ownership.take(folder)  # First, so that `clean` can tell this from a killed submission.
         folder.attempts.mkdir()
         inputs = freeze(pipeline, folder, 1, store.home)
         checked = await check(plan)
@@ -123,7 +128,6 @@ async def submit(
             created_at=now,
             spec=spec,
         )
-        ownership = Ownership.take(folder)
         store.write(
             run_id,
             run=run,
@@ -132,6 +136,8 @@ async def submit(
         )
     except BaseException:
         shutil.rmtree(folder.root, ignore_errors=True)
+        if ownership:
+            ownership.close()
         await plan.close()
         raise
     return Runner(store, run, plan, ownership), checked.warnings

@@ -3,16 +3,17 @@
 import os
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from jobcube.backends import open_backend
 from jobcube.backends.base import Backend, RunInfo
 from jobcube.config import Config
 from jobcube.engine import settings
+from jobcube.engine.services import require_unused
 from jobcube.engine.submission import new_run_id
-from jobcube.errors import Conflict, InvalidInput
-from jobcube.store.ownership import Ownership
+from jobcube.errors import Conflict, InvalidInput, NotFound
+from jobcube.store.ownership import Ownership, has_owner
 from jobcube.store.records import RunRecord
 from jobcube.store.store import Store
 
@@ -60,16 +61,37 @@ async def delete_run(store: Store, run_id: str, current: Config) -> None:
         run = store.find_run(run_id)
         if not run.state.finished:
             raise Conflict(f"run {run.id} has not finished; stop it with: jobcube cancel {run.id}")
-        async with _opened(*place_of(store, run, current)) as backend:
+        config, info = place_of(store, run, current)
+        if any(record.attempt.service for record in store.attempts(run.id)):
+            await require_unused(config, store.home, run.id)
+        async with _opened(config, info) as backend:
             await backend.sweep()
             await backend.delete_workspace(run.spec.helper_image)
         shutil.rmtree(folder.root)
         store.delete_run(run.id)
 
 
+def delete_unstored_runs(store: Store) -> None:
+    """Delete the folders of submissions that were killed before they were stored."""
+    stored = {run.id for run in store.runs()}
+    for wake in (store.home / "runs").glob("*/wake"):  # It is there once its folder is owned.
+        if (run := wake.parent.name) not in stored:
+            with suppress(Conflict, FileNotFoundError), Ownership.take(store.folder(run)):
+                try:
+                    store.find_run(run)
+                except NotFound:
+                    shutil.rmtree(wake.parent)
+
+
 async def delete_cache(store: Store, current: Config, older_than: float) -> int:
     """Delete the results cached before that time, and return how many there were."""
-    stale = {key: each for key, each in store.cache_records().items() if each.created_at < older_than}
+    stale = {
+        key: each
+        for key, each in store.cache_records().items()
+        # A loose one may be on its way into the cache.
+        if each.created_at < older_than and not (key == each.entry and has_owner(store.folder(each.run)))
+    }
+    store.loosen_cached(stale)  # First, so that no step restores half of one.
     by_place: dict[tuple[str, str, str | None], list[str]] = {}
     for key, record in stale.items():
         by_place.setdefault((repr(record.settings), record.user, record.helper_image), []).append(key)
@@ -79,6 +101,5 @@ async def delete_cache(store: Store, current: Config, older_than: float) -> int:
         async with _opened(config, info) as backend:
             await backend.drop_cache([stale[key].entry for key in keys], image)
             await backend.sweep()
-        for key in keys:
-            store.set_cached(key, None)
-    return len(stale)
+        store.forget_loose(stale[key].entry for key in keys)
+    return sum(key != each.entry for key, each in stale.items())

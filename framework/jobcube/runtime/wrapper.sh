@@ -188,7 +188,8 @@ jc_wait() {
     while jc_woken=; wait "$1"; jc_result=$?; [ -n "$jc_woken" ]; do :; done
 }
 
-echo "pid=$$" >>"$jc_status"
+# Without a record, as on a full disk, a later runner would think that it never started, and run it again.
+echo "pid=$$" >>"$jc_status" || exit 125
 if [ -n "$jc_pipe" ]; then
     { [ -p "$jc_pipe" ] || mkfifo -m 600 "$jc_pipe"; } || exit 125
     exec 3<>"$jc_pipe" 4<"$jc_pipe" 5>"$jc_pipe" 3>&-

@@ -1,12 +1,15 @@
 """Opening a state folder's database, at the right format version."""
 
 import fcntl
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from jobcube.errors import JobcubeError
+
+RESERVE_BYTES = 1024**2
 
 # Script N brings format version N to N + 1. Never edit one that has been released.
 MIGRATIONS = (
@@ -63,6 +66,7 @@ def connect(home: Path) -> sqlite3.Connection:
     path = home / "jobcube.db"
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _tend_reserve(home / "reserve")
         if not path.exists():
             path.touch(mode=0o600)
         database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
@@ -78,6 +82,17 @@ def connect(home: Path) -> sqlite3.Connection:
             "upgrade jobcube, or point JOBCUBE_HOME at another folder"
         )
     return database
+
+
+def _tend_reserve(reserve: Path) -> None:
+    """Even reading SQLite takes room. With some set aside, `cancel` and `clean` work on a full disk."""
+    disk = os.statvfs(reserve.parent)
+    free = disk.f_bavail * disk.f_frsize
+    if free < RESERVE_BYTES // 4:
+        reserve.unlink(missing_ok=True)
+    elif free > 4 * RESERVE_BYTES and not reserve.exists():
+        reserve.touch(mode=0o600)
+        reserve.write_bytes(os.urandom(RESERVE_BYTES))  # Zeros take no room on a disk that compresses.
 
 
 def _version(database: sqlite3.Connection) -> int:

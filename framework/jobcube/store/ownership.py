@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from contextlib import suppress
 from typing import Self
 
@@ -21,12 +22,14 @@ class Ownership:
     @classmethod
     def take(cls, folder: Owned) -> Self:
         lock = os.open(folder.owner_lock, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(lock)
-            run = folder.root.name
-            raise Conflict(f"run {run} already has a runner; watch it with: jobcube logs {run} -f") from None
+        # Those who waited for the last owner to end hold the lock for an instant.
+        deadline = time.monotonic() + 1
+        while not _try_lock(lock):
+            if has_owner(folder) or time.monotonic() > deadline:
+                os.close(lock)
+                run = folder.root.name
+                raise Conflict(f"run {run} already has a runner; watch it with: jobcube logs {run} -f")
+            time.sleep(0.005)
         with suppress(FileExistsError):
             os.mkfifo(folder.wake, 0o600)
         return cls(lock, os.open(folder.wake, os.O_RDWR | os.O_NONBLOCK))
@@ -46,6 +49,14 @@ class Ownership:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _try_lock(lock: int) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _open_wake(folder: Owned) -> int | None:

@@ -117,6 +117,7 @@ class AttemptRecord(Struct, kw_only=True, omit_defaults=True):
     exit_code: int | None = None
     replica: str | None = None  # The one that failed first.
     usage: Usage = Usage()
+    stopping: bool = False  # A runner began to stop it, so a failure is not its own.
     released: bool = False  # Its objects are deleted and its slot is returned.
 
 

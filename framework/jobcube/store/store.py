@@ -1,6 +1,6 @@
 """Every query on runs and the cache."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -160,8 +160,28 @@ class Store:
         rows = self.database.execute("SELECT key, record FROM cache")
         return {key: json.decode(record, type=CacheRecord) for key, record in rows}
 
-    def set_cached(self, key: str, record: CacheRecord | None) -> None:
+    def set_cached(self, key: str, record: CacheRecord) -> CacheRecord | None:
+        """Returns the record that this replaces, which is then loose.
+
+        A loose record has its own entry as its key. No step finds it, but its files can still be deleted.
+        """
         with transaction(self.database):
-            self.database.execute("DELETE FROM cache WHERE key = ?", (key,))
-            if record:
-                self.database.execute("INSERT INTO cache VALUES (?, ?)", (key, json.encode(record)))
+            replaced = self._loosen(key, self.cached(key))
+            self.database.execute("DELETE FROM cache WHERE key = ?", (record.entry,))
+            self.database.execute("INSERT INTO cache VALUES (?, ?)", (key, json.encode(record)))
+        return replaced
+
+    def loosen_cached(self, records: Mapping[str, CacheRecord]) -> None:
+        with transaction(self.database):
+            for key, record in records.items():
+                if self.cached(key) == record:
+                    self._loosen(key, record)
+
+    def _loosen(self, key: str, record: CacheRecord | None) -> CacheRecord | None:
+        if record:
+            self.database.execute("UPDATE cache SET key = ? WHERE key = ?", (record.entry, key))
+        return record
+
+    def forget_loose(self, entries: Iterable[str]) -> None:
+        with transaction(self.database):
+            self.database.executemany("DELETE FROM cache WHERE key = ?", [(entry,) for entry in entries])

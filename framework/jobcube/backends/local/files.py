@@ -3,9 +3,8 @@
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jobcube.errors import JobcubeError, NotFound
@@ -54,7 +53,9 @@ def remove(path: Path) -> None:
 def save(workspace: Path, paths: Sequence[str], entry: Path) -> None:
     """An entry appears whole or not at all."""
     entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=entry.parent))
+    drop(entry)
+    partial = _draft(entry)
+    partial.mkdir(mode=0o700)
     try:
         for index, path in enumerate(paths):
             if not _is_inside(workspace, path):
@@ -62,7 +63,6 @@ def save(workspace: Path, paths: Sequence[str], entry: Path) -> None:
             if not os.path.lexists(workspace / path):
                 raise JobcubeError(f"the cache path {path} does not exist")
             copy(workspace / path, partial / str(index), workspace)
-        drop(entry)
         partial.rename(entry)
     finally:
         remove(partial)
@@ -87,14 +87,15 @@ def restore(workspace: Path, paths: Sequence[str], entry: Path) -> bool:
 
 def drop(entry: Path) -> None:
     """The entry loses its name first, so that nobody restores half of it."""
-    if entry.exists():
-        doomed = Path(tempfile.mkdtemp(prefix=".dropped-", dir=entry.parent))
-        try:
-            entry.rename(doomed / entry.name)
-        except FileNotFoundError:
-            pass
-        finally:
-            remove(doomed)
+    with suppress(FileNotFoundError):  # It is gone, or another process is dropping it too.
+        remove(_draft(entry))
+        entry.rename(_draft(entry))
+        remove(_draft(entry))
+
+
+def _draft(entry: Path) -> Path:
+    """Where it is while being saved or dropped, and so where a killed process leaves it."""
+    return entry.with_name(f"{entry.name}.draft")
 
 
 def download(workspace: Path, path: str, target: Path) -> None:
