@@ -53,6 +53,10 @@ class Conflict(InvalidInput):
     """The request is well formed, but something else holds what it needs."""
 
 
+class InUse(Conflict):
+    """A run cannot be deleted, since a service uses its workspace."""
+
+
 class Forbidden(InvalidInput):
     """The request is well formed, but not this user's to make."""
 

@@ -101,6 +101,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     roles: tuple[Role, ...] = (Role("main"),)
     timeout: float | None = None
     placement: Placement = Placement()
+    service: str | None = None  # The name of the service that it deploys.
     handle: str | None = None  # Whatever the backend passed to `Observer.created`.
 
     @property

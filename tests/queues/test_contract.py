@@ -192,16 +192,15 @@ async def test_a_slot_adopted_while_its_work_is_looked_at_is_not_reaped(site):
     assert site.holders() == ["job"]
 
 
-async def test_a_permanent_holder_outlives_its_runner_until_it_is_released(site):
+async def test_a_permanent_holder_outlives_its_runner_until_its_work_has_ended(site):
     deployer = site.runner()
     await Ask(deployer, ticket("service", permanent=True), [V100]).granted()
     await deployer.close()
-    site.ended.add("service")
     ask = await Ask(site.runner(WATCHFUL), ticket("next"), [V100]).waits("of which services hold 1")
     assert site.snapshot().holders[0].runner == "none"
-    await site.runner().release("service")
+    site.ended.add("service")
     await ask.granted()
-    assert site.asked == []
+    assert set(site.asked) == {"service"}
 
 
 async def test_only_a_slot_without_a_runner_can_be_freed_by_hand(site):

@@ -25,6 +25,7 @@ COMMANDS = {
     "resume": ("start", "Rerun what did not succeed."),
     "download": ("control", "Copy files out of a run's workspace."),
     "clean": ("control", "Delete finished runs and what they left."),
+    "service": ("service", "List and delete services."),
     "template": ("template", "List, run, write and build templates."),
     "launch": ("launch", "Submit a training job from inside a pod, for cube-studio or Argo."),
     "import": ("importing", "Convert cube-studio templates and pipelines."),

@@ -117,7 +117,7 @@ def show(name: str, as_json: bool) -> None:
 @template.command()
 @click.argument("name")
 @click.option(
-    "--kind", type=click.Choice([kind for kind in kind_names() if kind.endswith("job")]), default="job"
+    "--kind", type=click.Choice([kind for kind in kind_names() if kind != "launcher"]), default="job"
 )
 def new(name: str, kind: str) -> None:
     """Write a working template into job-template/NAME."""
@@ -193,14 +193,19 @@ def _examples_pass(found: Template) -> bool:
     from jobcube.templates.arguments import bind_written
 
     examples = (bind_written(found, example, lambda text: "{{" in text) for example in found.examples)
-    steps = {f"example-{n}": {"template": found.name, "args": args} for n, args in enumerate(examples, 1)}
+    name, service = found.name, found.kind == "service"
+    if service:  # Under a name of its own, so that it replaces no real one.
+        name = f"check-{os.urandom(4).hex()}"
+        own = {"name": name} if "name" in found.schema.get("properties", {}) else {}
+        examples = ({**args, **own} for args in examples)
+    steps = {f"example-{n}": {"template": name, "args": args} for n, args in enumerate(examples, 1)}
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
         base = Path(
             shutil.copytree(found.program.folder, Path(scratch, "files"), ignore_dangling_symlinks=True)
         )
         files = sorted(file.name for file in base.iterdir())
         (base / FOLDER).mkdir(exist_ok=True)
-        (base / FOLDER / found.name).symlink_to(found.program.folder)
+        (base / FOLDER / name).symlink_to(found.program.folder)
         try:
             run_pipeline(
                 {"name": f"check-{found.name}", "files": files, "parallelism": 1, "steps": steps}, base
@@ -209,4 +214,9 @@ def _examples_pass(found: Template) -> bool:
             if ended.code not in (0, 1, None):
                 raise
             return not ended.code
+        finally:
+            if service:
+                from jobcube.cli.service import delete_quietly
+
+                delete_quietly(name)
     return True

@@ -39,7 +39,7 @@ def stop_attempt(plan: Plan, journal: Journal, record: AttemptRecord) -> None:
     record.stopping = True
     journal.save_attempt(record)
     journal.try_commit()
-    plan.backend.stop(record.attempt)
+    plan.driver(record.attempt).stop(record.attempt)
 
 
 async def release(plan: Plan, journal: Journal, record: AttemptRecord) -> None:

@@ -3,18 +3,19 @@
 import hashlib
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
 
 from jobcube import pipelines, storage
 from jobcube.backends import open_backend
-from jobcube.backends.base import Manifest, RunInfo
+from jobcube.backends.base import Backend, Manifest, RunInfo
 from jobcube.config import Config
 from jobcube.errors import InvalidInput, Problem
-from jobcube.kinds import kind_named
+from jobcube.kinds import kind_named, service
 from jobcube.pipelines.keys import STEP_FOLDERS
 from jobcube.pipelines.model import Pipeline, Scope, Step
 from jobcube.resources import GpuRequest, Resources
@@ -23,6 +24,9 @@ from jobcube.store.records import StepRecord
 from jobcube.store.reports import timestamp
 from jobcube.units import format_cpu, format_gpu, format_memory
 from jobcube.workload import Attempt, Task, Workload
+
+if TYPE_CHECKING:
+    from jobcube.engine.rollouts import Rollouts
 
 # Linux allows 128 KiB in one variable, and a character takes up to four bytes.
 ARGS_PIECE = 30_000
@@ -35,6 +39,7 @@ class Hooks(msgspec.Struct, frozen=True):
     policy: Callable[[Manifest], None] | None = None
     attempt_env: Callable[[Attempt, Task], dict[str, str]] | None = None  # The same on every call.
     masked: tuple[str, ...] = ()  # The variables of `attempt_env` whose values must reach no log.
+    admin: bool = False  # The run may update the services of others.
 
 
 def step_dir(step: str, index: int | None = None) -> str:
@@ -99,6 +104,16 @@ class Plan:
             if inputs
         }
 
+    @cached_property
+    def rollouts(self) -> "Rollouts":
+        from jobcube.engine.rollouts import Rollouts
+
+        return Rollouts(self.config, self.info, self.backend, self.scheduler, self._hooks.admin)
+
+    def driver(self, attempt: Attempt) -> "Backend | Rollouts":
+        """What runs, adopts and stops this attempt."""
+        return self.rollouts if attempt.service else self.backend
+
     async def close(self) -> None:
         await self.scheduler.close()
         await self.backend.close()
@@ -111,6 +126,8 @@ class Plan:
             task = replace(task, program=replace(task.program, folder=folder))
         if not self._use_gpus:
             task = replace(task, resources=_without_gpus(task.resources))
+        if task.kind == "service":
+            task = service.prepared(task, self.config.backend)
         if self._hooks.vet:
             task = self._hooks.vet(task)
         return storage.connect(task, self.config)
@@ -120,7 +137,13 @@ class Plan:
         if not self._use_gpus:
             roles = tuple(replace(role, resources=_without_gpus(role.resources)) for role in roles)
         return Attempt(
-            run=self.info.id, step=name, number=number, kind=task.kind, roles=roles, timeout=task.timeout
+            run=self.info.id,
+            step=name,
+            number=number,
+            kind=task.kind,
+            roles=roles,
+            timeout=task.timeout,
+            service=service.serving(task).name if task.kind == "service" else None,
         )
 
     def workload(self, record: StepRecord, attempt: Attempt, task: Task) -> Workload:

@@ -9,7 +9,7 @@ SINGLE = Kind(roles=lambda task: (Role("main", resources=task.own_resources or t
 
 
 def kind_named(name: str) -> Kind:
-    if name in ("job", "launcher", "service"):
+    if name in ("job", "launcher"):
         return SINGLE
     kind: Kind = import_module(f"{__name__}.{name}").KIND
     return kind

@@ -167,7 +167,7 @@ def _reap(ledger: Ledger, ended: list[Orphan]) -> None:
     ledger.load(orphan.entry.ticket.id for orphan in ended)
     for orphan in ended:
         runner = ledger.board.runners.get(orphan.runner)
-        still_absent = runner and runner.absent and runner.seen == orphan.seen
+        still_absent = orphan.runner == PERMANENT or (runner and runner.absent and runner.seen == orphan.seen)
         if still_absent and ledger.get(orphan.entry.ticket.id) == orphan.entry:
             ledger.drop(orphan.entry.ticket.id)
 
@@ -191,6 +191,7 @@ def _patrol(ledger: Ledger, request: Request, reply: Reply) -> None:
             dead = id not in listening and now - runner.seen > request.timing.lease
             reply.orphans += [Orphan(entry, id, runner.seen) for entry in held if entry.started or dead]
             _forget_if_empty(ledger, id, holds=bool(held))
+    reply.orphans += [Orphan(entry, PERMANENT, 0) for entry in ledger.shelf(PERMANENT)]  # Deleted by hand?
     if reply.orphans:
         board.sites[site] = now
 

@@ -95,7 +95,7 @@ def charges(user: str, grant: Grant) -> dict[str, float]:
     """Everything that a holder counts against, limited or not: a limit may be set while it runs."""
     amounts: dict[str, float] = {card_meter(grant.pool, card): 1 for card in grant.cards}
     for section, name in scopes(user, grant):
-        amounts[meter(section, name, "steps")] = 1
+        amounts[meter(section, name, "steps")] = int(not grant.adds)
         amounts[meter(section, name, "GPUs")] = grant.gpus
     if grant.pool:
         amounts[meter("pool", grant.pool, "GPUs")] = grant.gpus
@@ -106,7 +106,8 @@ def claims(rules: Rules, user: str, option: Option) -> list[Claim]:
     found = []
     for section, name in scopes(user, option):
         rule = rule_for(rules, section, name)
-        for unit, amount, limit in (("steps", 1, rule.max_concurrent), ("GPUs", option.gpus, rule.max_gpus)):
+        steps = ("steps", int(not option.adds), rule.max_concurrent)
+        for unit, amount, limit in (steps, ("GPUs", option.gpus, rule.max_gpus)):
             if amount and limit is not None:
                 found.append(Claim(section, name, unit, amount, limit, meter(section, name, unit)))
     if option.pool and option.gpus:

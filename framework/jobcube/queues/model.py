@@ -21,7 +21,7 @@ class Ticket(Struct, frozen=True, kw_only=True):
     priority: int = 0  # Higher goes first.
     where: str = ""  # Whatever another runner needs to find the work. The queues never read it.
     group: str = ""  # Waiting tickets of one group share their options, and `Queues.update` replaces them.
-    permanent: bool = False  # Once granted it has no runner, and only `release` frees it.
+    permanent: bool = False  # Once granted it has no runner, and is held until its work has ended.
 
 
 class Option(Struct, frozen=True, kw_only=True):
@@ -35,6 +35,7 @@ class Option(Struct, frozen=True, kw_only=True):
     cards: tuple[str, ...] = ()  # If given, the grant takes `gpus` of these for itself, best first.
     blocked: str | None = None  # Why it cannot be taken now, whatever the limits say.
     drains: bool = False  # The block would lift if the pool's holders ended, so the pool may be kept for it.
+    adds: bool = False  # It adds GPUs to work that already counts as a step.
 
 
 class Grant(Struct, frozen=True, kw_only=True):
@@ -45,6 +46,7 @@ class Grant(Struct, frozen=True, kw_only=True):
     gpus: float = 0
     pool: str | None = None
     cards: tuple[str, ...] = ()
+    adds: bool = False
     note: str | None = None  # Why each earlier option lost.
 
 

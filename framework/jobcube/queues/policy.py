@@ -92,6 +92,7 @@ class Admission:
                 gpus=option.gpus,
                 pool=option.pool,
                 cards=tuple(choice.cards[meter] for meter in self._free_cards(choice)),
+                adds=option.adds,
                 note="; ".join(lost) or None,
             )
         return None

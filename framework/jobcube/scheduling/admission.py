@@ -18,9 +18,9 @@ from jobcube.errors import InvalidInput, JobcubeError, suggest
 from jobcube.placement.picking import pools_of
 from jobcube.queues.model import Grant, Option
 from jobcube.resources import Placement
-from jobcube.scheduling import holders
+from jobcube.scheduling import holders, services
 from jobcube.scheduling.offers import CPU_QUEUE, Offer, Offers, Request, Site, cpu_offer
-from jobcube.scheduling.slots import Slot, read_slot, store_id
+from jobcube.scheduling.slots import Slot, lasting_grant, read_slot, store_id
 from jobcube.workload import PLACEHOLDER, Attempt
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class _Group(Struct):
     queue: str = CPU_QUEUE
     waiting: int = 0
     # Every offer ever made, since a grant may be for one that has just been withdrawn.
-    placements: dict[tuple[str | None, str | None], Placement] = {}
+    made: dict[tuple[str | None, str | None], Offer] = {}
 
 
 class Admission:
@@ -65,6 +65,7 @@ class Admission:
 
     async def require_possible(self, request: Request, waiting: Callable[[str | None, str], None]) -> None:
         """Mid-run, a disabled type, a cordoned node or an outage makes a step wait rather than fail."""
+        request = replace(request, replaces=None)
         while True:
             try:
                 findings = await self._judged(replace(request, hopeful=True), _shape(request))
@@ -93,7 +94,8 @@ class Admission:
         def explain(queue: str | None, reason: str) -> None:
             waiting(queue, "; ".join([reason, *(group.offers.refused if group.offers.acceptable else ())]))
 
-        ticket = holders.ticket_for(request.attempt, self._run.user, place, request.task.priority, name)
+        user = request.owner or self._run.user
+        ticket = holders.ticket_for(request.attempt, user, place, request.task.priority, name)
         group.waiting += 1
         try:
             grant = await line.acquire(ticket, _options(group), explain)
@@ -101,6 +103,26 @@ class Admission:
             group.waiting -= 1
         self._granted.add(ticket.id)
         return self._placement(group, request.attempt, grant)
+
+    async def crowded_out(self, request: Request) -> list[str]:
+        """Why services alone leave no room for it. Empty if one of its choices has some."""
+        await self._site.prepare(request)
+        held, user = await services.standing(self._files, self._run.home), request.owner or self._run.user
+        offers = self._offers(replace(request, hopeful=True)).acceptable
+        reasons = [services.crowded_out(self.config, user, offer.option, held) for offer in offers]
+        return [reason for reason in reasons if reason and all(reasons)]
+
+    async def hand_over(self, owner: str, winner: Attempt | None, loser: Attempt | None) -> None:
+        """Both changes reach the store together, so the room is never free, and never counted twice."""
+        line, place = await self._queues()
+        changes = [self.release(loser)] if loser else []
+        if winner and (grant := lasting_grant(winner.placement.slot)):
+            changes.append(
+                line.hold(replace(holders.ticket_for(winner, owner, place), permanent=True), grant)
+            )
+        elif winner:
+            changes.append(self.release(winner))
+        await asyncio.gather(*changes)
 
     def started(self, attempt: Attempt) -> None:
         if self._open:
@@ -187,7 +209,11 @@ class Admission:
         if request.hopeful:
             enabled = {name: replace(entry, enabled=True) for name, entry in config.gpu_types.items()}
             config = replace(config, gpu_types=enabled)
-        return self._within_limits(config, self._site.offers(config, request))
+        offers = self._within_limits(config, self._site.offers(config, request))
+        previous = request.replaces and read_slot(request.replaces.placement.slot)
+        if previous and previous.counts_in(self._store, same_namespace=True):
+            offers.acceptable = [services.credited(offer, request) for offer in offers.acceptable]
+        return offers
 
     def _within_limits(self, config: Config, offers: Offers) -> Offers:
         kept = Offers([], offers.refused)
@@ -207,7 +233,7 @@ class Admission:
         except JobcubeError as error:  # Such as a new type's overlay that the policy refuses.
             group.offers, hoped_for = Offers(refused=[error.reason]), []
         group.queue = hoped_for[0].option.queue if hoped_for else group.queue
-        group.placements.update({_key(offer.option): offer.placement for offer in group.offers.acceptable})
+        group.made.update({_key(offer.option): offer for offer in group.offers.acceptable})
 
     def _on_settings(self, config: Config) -> None:
         self.config = config
@@ -225,16 +251,18 @@ class Admission:
                     self._widening = asyncio.create_task(self._site.follow(self._reconsider, usage=True))
 
     def _placement(self, group: _Group, attempt: Attempt, grant: Grant) -> Placement:
-        free = list(grant.cards)
+        offer = group.made[_key(grant)]
+        free = [*(offer.lasting.cards if offer.lasting else ()), *grant.cards]
         cards = {
             replica.name: tuple(free.pop(0) for _ in range(replica.role.resources.gpu.count))
             for replica in (attempt.replicas if free else ())
         }
+        lasting = offer.lasting and replace(offer.lasting, cards=sum(cards.values(), ()))
         return replace(
-            group.placements[_key(grant)],
+            offer.placement,
             note="; ".join(filter(None, [grant.note, *_others(group, grant)])) or None,
             cards=cards,
-            slot=str(Slot(self._store, replace(grant, note=None))),
+            slot=str(Slot(self._store, replace(grant, note=None), lasting)),
         )
 
 
@@ -245,7 +273,8 @@ def _shape(request: Request) -> str:
         name: value for name, value in task.env.items() if name.startswith(("NVIDIA_VIS", "CUDA_DIS"))
     }
     parts = (task.kind, request.attempt.roles, task.queue, task.node_selector, task.pod, visibility)
-    return msgspec.json.encode(parts).decode()
+    # No two updates add the same room.
+    return msgspec.json.encode((*parts, request.owner, request.replaces and request.attempt.name)).decode()
 
 
 def _key(chosen: Option | Grant) -> tuple[str | None, str | None]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jobcube.config import Config
 from jobcube.queues.model import Grant, Ticket
-from jobcube.scheduling.slots import read_slot, store_id
+from jobcube.scheduling.slots import lasting_grant, read_slot, store_id
 from jobcube.workload import Attempt, Role
 
 if TYPE_CHECKING:
@@ -55,10 +55,16 @@ class LocalHolders:
         self._home = home
 
     async def list(self) -> list[tuple[Ticket, Grant]]:
+        from jobcube.backends.local.services import records
         from jobcube.store.store import Store
 
+        serving = [
+            (replace(ticket_for(version.attempt, service.owner, self.place), permanent=True), grant)
+            for service in records(self._home)
+            if (version := service.serving) and (grant := lasting_grant(version.attempt.placement.slot))
+        ]
         with Store(self._home) as store:
-            return [
+            return serving + [
                 (ticket_for(record.attempt, run.user, self.place), slot.grant)
                 for run in store.runs(state="running")
                 if run.backend == "local"
@@ -74,14 +80,16 @@ class ClusterHolders:
         self._store = store_id(config, home)
 
     async def list(self) -> list[tuple[Ticket, Grant]]:
-        """Jobs as well as pods, since a Job may be about to make its pod."""
+        """Owners as well as pods, since an owner may be about to make one."""
         from jobcube.backends.kubernetes import labels
         from jobcube.backends.kubernetes.api import JOBS, PODS
         from jobcube.backends.kubernetes.client import ALL_NAMESPACES
+        from jobcube.backends.kubernetes.services_objects import DEPLOYMENTS, KNATIVE
         from jobcube.scheduling.view import holder_of, list_if_allowed
 
         holders = {}
-        for resource in (JOBS, PODS):
+        knative = [KNATIVE] if await self._client.serves(KNATIVE) else []
+        for resource in (JOBS, DEPLOYMENTS, *knative, PODS):
             items = await list_if_allowed(
                 self._client, resource, having=labels.ATTEMPT, namespace=ALL_NAMESPACES
             )
@@ -101,7 +109,11 @@ class ClusterHolders:
                 ):
                     place = replace(self.place, area=meta.namespace)
                     ticket = ticket_for(attempt, meta.annotations.get(labels.USER, ""), place)
-                    holders[ticket.id] = replace(ticket, permanent=attempt.kind == "service"), slot.grant
+                    grant = slot.lasting or slot.grant
+                    holders[ticket.id] = (
+                        replace(ticket, permanent=bool(attempt.service and grant.gpus)),
+                        grant,
+                    )
         return list(holders.values())
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from jobcube.config import Config
-from jobcube.queues.model import Option
+from jobcube.queues.model import Grant, Option
 from jobcube.resources import GpuRequest, Placement
 from jobcube.workload import Attempt, Role, Task
 
@@ -17,6 +17,8 @@ class Request(Struct, frozen=True):
     attempt: Attempt
     task: Task
     hopeful: bool = False  # Judge it as if every node were ready and uncordoned.
+    replaces: Attempt | None = None  # The version of a service that is being updated.
+    owner: str | None = None  # Whose limits count, if not those of the run's user.
 
     @property
     def gpu_roles(self) -> list[Role]:
@@ -32,6 +34,7 @@ class Offer(Struct, frozen=True):
 
     option: Option
     placement: Placement
+    lasting: Grant | None = None  # See `Slot`.
 
 
 class Offers(Struct):

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from jobcube import queues
 from jobcube.backends.base import Backend, RunInfo
 from jobcube.config import Config
+from jobcube.errors import InvalidInput
+from jobcube.kinds.service import serving
 from jobcube.queues.model import Unreachable
 from jobcube.resources import Placement, Resources
 from jobcube.scheduling.offers import Request, cpu_offer
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from jobcube.scheduling.admission import Admission
 
 _RETRY_SECONDS = 0.5
+_UPDATE_SECONDS = 20.0  # Enough for the step before it to give its slot back.
 
 
 class Scheduler:
@@ -57,7 +60,40 @@ class Scheduler:
         self, attempt: Attempt, task: Task, waiting: Callable[[str | None, str], None]
     ) -> Placement:
         """Wait for a slot for all replicas. Raises InvalidInput for what `check` would refuse."""
-        config, request = await self._settings(), Request(attempt, task)
+        return await self._admit(Request(attempt, task), waiting)
+
+    async def admit_service(self, request: Request, waiting: Callable[[str | None, str], None]) -> Placement:
+        """An update may be waiting for the version that it replaces, so it waits only briefly."""
+        if not (request.replaces and request.gpus):
+            return await self._admit(request, waiting)
+        await self.require_room(request)
+        reason = "its turn did not come"
+
+        def noting(queue: str | None, text: str) -> None:
+            nonlocal reason
+            reason = text
+            waiting(queue, text)
+
+        try:
+            async with asyncio.timeout(_UPDATE_SECONDS):
+                return await self._admit(request, noting)
+        except TimeoutError:
+            raise _no_room(request, [reason]) from None
+
+    async def require_room(self, request: Request) -> None:
+        """Refuse an update that would not fit beside the services even if every step ended."""
+        if request.replaces and request.gpus:
+            await self._settings()
+            if reasons := await self._admission.crowded_out(request):
+                raise _no_room(request, reasons)
+
+    async def hand_over(self, owner: str, winner: Attempt | None, loser: Attempt | None) -> None:
+        """A rollout is over: one version holds its slot for good, and the other none."""
+        if any(attempt and attempt.placement.slot for attempt in (winner, loser)):
+            await self._admission.hand_over(owner, winner, loser)
+
+    async def _admit(self, request: Request, waiting: Callable[[str | None, str], None]) -> Placement:
+        config, task = await self._settings(), request.task
         while self._store_fault and (request.gpus or task.queue):  # Its type or queue may be a stored one.
             waiting(task.queue, f"{self._store_fault}; trying again")
             await asyncio.sleep(_RETRY_SECONDS)
@@ -128,3 +164,12 @@ class Scheduler:
         sized = any(role.resources != Resources() for role in request.attempt.roles)
         particular = task.node_selector or task.pod or "NVIDIA_VISIBLE_DEVICES" in task.env
         return config.backend == "kubernetes" and bool(sized or particular)
+
+
+def _no_room(request: Request, reasons: list[str]) -> InvalidInput:
+    wanted = serving(request.task)
+    fix = "free some" if wanted.replace_in_place or wanted.knative else "set replace_in_place, free some"
+    return InvalidInput(
+        f"there is no room to update the service '{wanted.name}': {'; '.join(reasons)}; "
+        f"{fix} GPUs, or delete the service first"
+    )

@@ -17,6 +17,7 @@ _REDIS = "redis-"
 class Slot(Struct, frozen=True, omit_defaults=True):
     store: str
     grant: Grant
+    lasting: Grant | None = None  # What a service's update holds once the previous version is gone.
 
     def counts_in(self, store: str, same_namespace: bool) -> bool:
         """One Redis may go by several addresses, but a namespace is not shared between two."""
@@ -30,6 +31,13 @@ class Slot(Struct, frozen=True, omit_defaults=True):
 
 def read_slot(text: str | None) -> Slot | None:
     return msgspec.json.decode(text, type=Slot) if text else None
+
+
+def lasting_grant(slot_text: str | None) -> Grant | None:
+    """What a service's version holds once it serves. One without GPUs holds nothing."""
+    slot = read_slot(slot_text)
+    grant = slot and (slot.lasting or slot.grant)
+    return grant if grant and grant.gpus else None
 
 
 def store_id(config: Config, home: Path) -> str:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from jobcube.errors import Conflict, InvalidInput
+from jobcube.kinds.service import default_name
 from jobcube.templates.checks import update_readme
 from jobcube.templates.folder import load_template
 from jobcube.templates.model import Schema
@@ -18,7 +19,7 @@ image: python:3.12-slim
 env: {{TASK_RESOURCE_CPU: 1, TASK_RESOURCE_MEMORY: 512Mi, TASK_RESOURCE_GPU: 0}}
 # Python packages that launcher.py imports.
 requires: []
-outputs: {{length: integer}}
+outputs: {{{outputs}}}
 # `jobcube template check` runs each of these, in a copy of this folder.
 examples: [{{message: hello}}]
 """
@@ -66,10 +67,38 @@ if task.rank == 0:
     task.output(length=len(task.args["message"]))
 """
 
+_SERVICE = """\
+import os
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import jobcube_launcher
+
+task = jobcube_launcher.task()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(task.args["message"].encode())
+
+
+# The step succeeds once this port answers, and the process goes on serving after the run.
+ThreadingHTTPServer(("", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+
 _MESSAGE: Schema = {"message": {"type": "string", "default": "hello", "description": "What to print"}}
 _WORKERS: Schema = {
     "num_worker": {"type": "integer", "minimum": 1, "default": 2, "description": "How many workers to start"}
 }
+
+
+def _serving(template: str) -> Schema:
+    return {
+        "name": {"type": "string", "default": default_name(template), "description": "The service's name"},
+        "replicas": {"type": "integer", "minimum": 1, "default": 1, "description": "How many replicas serve"},
+        "replace_in_place": {"type": "boolean", "default": False, "description": "Update with no spare room"},
+    }
 
 
 def write_starter(folder: Path, kind: str) -> None:
@@ -78,16 +107,21 @@ def write_starter(folder: Path, kind: str) -> None:
         raise InvalidInput(f"'{name}' cannot name a template; use letters, digits, '-' and '_'")
     if folder.exists():
         raise Conflict(f"{folder} already exists")
+    launcher, arguments = {"job": (_JOB, {}), "service": (_SERVICE, _serving(name))}.get(
+        kind, (_GROUP, _WORKERS)
+    )
     schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "type": "object",
-        "properties": _MESSAGE if kind == "job" else _MESSAGE | _WORKERS,
+        "properties": _MESSAGE | arguments,
         "required": [],
     }
     files = {
-        "template.yaml": _SETTINGS.format(name=name, kind=kind),
+        "template.yaml": _SETTINGS.format(
+            name=name, kind=kind, outputs="url: string" if kind == "service" else "length: integer"
+        ),
         "schema.json": json.dumps(schema, indent=2) + "\n",
-        "launcher.py": _JOB if kind == "job" else _GROUP,
+        "launcher.py": launcher,
         "Dockerfile": _DOCKERFILE.format(name=name),
         "README.md": _README.format(name=name),
     }

@@ -31,6 +31,10 @@ async def has_ended(config: Config, home: Path, attempt: Attempt) -> bool:
 
     client, selector = Client(config.kubernetes), f"{labels.ATTEMPT}={attempt.name}"
     try:
+        if attempt.kind == "service":
+            from jobcube.backends.kubernetes import services
+
+            return await services.has_ended(client, attempt)
         # Owners first: one that has finished by now has made every pod that it ever will.
         owners = await cleanup.find(
             client, filter(None, (JOBS, cleanup.operator_resource(attempt.kind))), selector

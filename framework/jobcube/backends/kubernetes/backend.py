@@ -64,9 +64,14 @@ class KubernetesBackend:
             mode = self._settings.training
             use_operator = self._operators.get(attempt.kind, True) if mode == "auto" else mode == "operator"
             manifests = training.manifests(workload, self.pods, use_operator)
+        elif attempt.service:
+            from jobcube.backends.kubernetes import services_objects
+
+            manifests = services_objects.manifests(workload, self.pods)
         else:
             manifests = [jobs.job(self.pods, workload, self.pods.template(workload, attempt.roles[0]))]
-        manifests = self.pods.config_maps(workload) + manifests
+        if not attempt.service:  # It has copies of its own.
+            manifests = self.pods.config_maps(workload) + manifests
         if self._run.policy:
             for manifest in manifests:
                 self._run.policy(manifest)
@@ -93,6 +98,10 @@ class KubernetesBackend:
         except JobcubeError as error:
             return [(None, f"cannot use the cluster: {error.reason}")]
         return mistakes
+
+    @property
+    def files(self) -> Workspace:
+        return self._workspace
 
     async def seed(self, image: str | None) -> None:
         await self._workspace.seed(image)
@@ -289,4 +298,6 @@ class KubernetesBackend:
 
 
 def _refusal(manifest: Manifest, error: ApiError) -> str:
+    if error.status == 404 and "knative" in manifest["apiVersion"]:
+        return "the cluster has no Knative Serving; install it, or leave out 'knative'"
     return f"the cluster refuses its {manifest['kind']}: {error}"

@@ -8,6 +8,7 @@
 #   RANKS       Names of the variables that get this replica's rank.
 #   GATE        Shell text that returns once the command may start. It may call `jc_say waiting REASON`.
 #   REQUIRES    The template's Python requirements, one on each line.
+#   SERVICE     Set for a replica of a service.
 #   INSTALL     If set, they are installed first. Otherwise a missing one refuses the step.
 #
 # The container's log is: lines from `jc_say` up to "started", an exact copy of the record's log, perhaps
@@ -128,6 +129,8 @@ fi
 [ $# -gt 0 ] || exit 0 # As an init container, for an image whose own entry point runs unwrapped.
 
 jc_folder=$jc_run/attempts/$JOBCUBE_POD_ATTEMPT.$JOBCUBE_ROLE-$JOBCUBE_REPLICA_INDEX
+# A service's container is restarted in its pod, and keeps no record: its log would grow without end.
+[ -z "${JOBCUBE_POD_SERVICE-}" ] || { jc_folder=/dev/shm/.jobcube-service; rm -rf "$jc_folder"; }
 [ -d "$jc_run/attempts" ] || mkdir -p "$jc_run/attempts"
 if ! jc_error=$(mkdir "$jc_folder" 2>&1); then
     [ ! -d "$jc_folder" ] || jc_refuse "another pod has already run this attempt"
@@ -159,6 +162,7 @@ JOBCUBE_WRAP_STATUS=$jc_folder/status JOBCUBE_WRAP_LOG=$jc_folder/log JOBCUBE_WR
 JOBCUBE_WRAP_PIPE=/dev/shm/.$K8S_POD_NAME JOBCUBE_WRAP_EPILOGUE=jc_report
 true >"$JOBCUBE_WRAP_LOG"
 true >"$jc_folder/began"
+[ -z "${JOBCUBE_POD_SERVICE-}" ] || unset JOBCUBE_POD_SERVICE JOBCUBE_WRAP_LOG JOBCUBE_WRAP_EPILOGUE
 PATH=$jc_image_path
 jc_say started
 . "$jc_bundle/wrapper.sh"

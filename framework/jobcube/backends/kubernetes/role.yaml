@@ -20,7 +20,7 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [create, get, list, delete]
+    verbs: [create, get, list, patch, delete]
   # To say why a step waits, or could never start.
   - apiGroups: [""]
     resources: [events, resourcequotas]
@@ -28,7 +28,17 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get]
-  # The rest is for distributed training.
+  # For services.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [create, get, list, watch, update, delete]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list, delete]
+  - apiGroups: [serving.knative.dev]
+    resources: [services]
+    verbs: [create, get, list, watch, update, delete]
+  # The rest is for distributed training. Services need the first too.
   - apiGroups: [""]
     resources: [services]
     verbs: [create, get, list, patch, delete]

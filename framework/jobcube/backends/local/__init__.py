@@ -19,6 +19,10 @@ def open_backend(config: Config, run: RunInfo) -> Backend:
 
 
 async def has_ended(config: Config, home: Path, attempt: Attempt) -> bool:
+    if attempt.kind == "service":
+        from jobcube.backends.local.services import LocalServices
+
+        return await LocalServices(config, RunInfo(id="", pipeline="", user="", home=home)).has_ended(attempt)
     folder = RunFolder(home, attempt.run)
     return not any(
         Process(folder.log(attempt.name, replica.name), config.stop_grace).is_alive()
