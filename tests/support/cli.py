@@ -63,8 +63,7 @@ class Cli:
             [JOBCUBE, *map(str, args)],
             env=os.environ | (env or {}),
             text=True,
-            start_new_session=True,
-            **streams | options,
+            **streams | {"start_new_session": True} | options,
         )
         self.started.append(process)
         return process

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -24,6 +25,7 @@ from jobcube.cli.options import (
 from jobcube.cli.plain import PlainView
 from jobcube.cli.reports import print_ending, print_steps
 from jobcube.engine.requests import Changes, Options
+from jobcube.errors import JobcubeError
 from jobcube.runs import Started
 from jobcube.store.feed import LogText
 from jobcube.store.records import Event, State
@@ -108,13 +110,32 @@ def resume(run: str, no_cache: bool, detach: bool, as_json: bool, **asked: Any) 
     _attend(runs, lambda: runs.resume(run, changes, detach=detach), detach, as_json)
 
 
+def _cancel_on_signals(run: str) -> list[int]:
+    """Returns the signals received so far. A thread acts on them, since this one may be stuck printing."""
+    received: list[int] = []
+    runs, turn = current_runs(), threading.Lock()
+
+    def cancel() -> None:
+        try:
+            with turn:
+                runs.request_cancel(run, force=len(received) > 1)
+        except JobcubeError as error:
+            click.echo(f"cannot cancel: {error}", err=True)
+
+    def handle(number: int, frame: object) -> None:
+        received.append(number)
+        threading.Thread(target=cancel).start()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return received
+
+
 def _attend(runs: AnyRuns, start: Callable[[], Started], detach: bool, as_json: bool) -> None:
-    signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     started = start()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, frame: signals.append(received))
+    signals = _cancel_on_signals(started.id)
     for warning in started.warnings:
         click.echo(str(warning), err=True)
     if detach:
@@ -134,7 +155,6 @@ def _attend(runs: AnyRuns, start: Callable[[], Started], detach: bool, as_json: 
             view.show(item)
             if len(signals) > handled:
                 handled = len(signals)
-                runs.request_cancel(started.id, force=handled > 1)
                 view.say(
                     "cancelling" if handled > 1 else "cancelling; Ctrl-C again also stops `finally` steps"
                 )
