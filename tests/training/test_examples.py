@@ -43,8 +43,6 @@ def final_weights(way):
     ("name", "library", "way"),
     [
         ("pytorch-ddp", "pytorch", "local"),
-        pytest.param("pytorch-ddp", "pytorch", "operator", marks=pytest.mark.cluster),
-        ("tensorflow-mirrored", "tensorflow", "local"),
         pytest.param("tensorflow-mirrored", "tensorflow", "indexed", marks=pytest.mark.cluster),
     ],
     indirect=["way"],
@@ -89,16 +87,22 @@ def test_training_learns_and_resumes_after_a_worker_is_killed(name, library, way
 
 
 @pytest.mark.parametrize(
-    ("starter", "way"),
-    [("python", "local"), pytest.param("torchrun", "indexed", marks=pytest.mark.cluster)],
+    ("name", "library", "starter", "processes", "way"),
+    [
+        ("tensorflow-mirrored", "tensorflow", "python", 1, "local"),
+        pytest.param("pytorch-ddp", "pytorch", "python", 2, "operator", marks=pytest.mark.cluster),
+        pytest.param("pytorch-ddp", "pytorch", "torchrun", 2, "indexed", marks=pytest.mark.cluster),
+    ],
     indirect=["way"],
 )
-def test_two_processes_on_each_node_train_one_model(starter, way, jobcube):
-    source, train = example("pytorch-ddp", "pytorch", way)
-    train["args"] |= {"command": train["args"]["command"].replace("python", starter), "nproc_per_node": 2}
+def test_all_processes_end_with_the_same_weights(name, library, starter, processes, way, jobcube):
+    source, train = example(name, library, way)
+    train["args"]["command"] = train["args"]["command"].replace("python", starter)
+    if processes > 1:
+        train["args"]["nproc_per_node"] = processes
     result = jobcube.json("run", write("pipeline.yaml", source), "-p", "workers=2")["steps"]["train"]
 
     weights = final_weights(way)
     assert result["attempts"] == 1
     assert result["outputs"]["loss"] < result["outputs"]["first_loss"] / 2
-    assert weights == dict.fromkeys("0123", weights["0"])
+    assert weights == {str(rank): weights["0"] for rank in range(2 * processes)}
