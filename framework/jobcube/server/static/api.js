@@ -33,7 +33,11 @@ async function send(method, address, { body, signal, headers } = {}) {
 /** A 20-digit output or seed is shown as it is, not rounded to a double. */
 function exactly(key, value, context) {
   const isTooLong = Number.isInteger(value) && !Number.isSafeInteger(value) && context;
-  return isTooLong ? JSON.rawJSON(context.source) : value;
+  if (!isTooLong) return value;
+  return Object.assign(Object(value), {
+    toJSON: () => JSON.rawJSON(context.source),
+    toString: () => context.source,
+  });
 }
 
 async function call(...request) {
@@ -51,13 +55,17 @@ async function post(parts, fields, files = []) {
   }
   const body = new FormData();
   for (const [name, value] of Object.entries(fields)) {
-    if (value != null && value !== "") body.append(name, typeof value === "object" ? JSON.stringify(value) : value);
+    if (value != null && value !== "")
+      body.append(name, typeof value === "object" ? JSON.stringify(value) : value);
   }
   for (const [name, path, file] of files) {
     // Otherwise the browser would report this as a fault of the network.
-    await file.slice(0, 1).arrayBuffer().catch(() => {
-      throw new Error(`${path} has changed since it was chosen. Choose it again.`);
-    });
+    await file
+      .slice(0, 1)
+      .arrayBuffer()
+      .catch(() => {
+        throw new Error(`${path} has changed since it was chosen. Choose it again.`);
+      });
     body.append(name, file, path);
   }
   return call("POST", url(parts), { body });
@@ -69,7 +77,9 @@ export async function session() {
 }
 
 export async function signIn(token) {
-  current = await call("POST", url(["session"]), { headers: { Authorization: `Bearer ${encodeURIComponent(token)}` } });
+  current = await call("POST", url(["session"]), {
+    headers: { Authorization: `Bearer ${encodeURIComponent(token)}` },
+  });
   return current;
 }
 
@@ -86,7 +96,10 @@ export const logUrl = (id, query) => url(["runs", id, "log"], query);
 
 export async function log(id, query, signal) {
   const response = await send("GET", logUrl(id, query), { signal });
-  return { start: Number(response.headers.get("X-Offset")), data: new Uint8Array(await response.arrayBuffer()) };
+  return {
+    start: Number(response.headers.get("X-Offset")),
+    data: new Uint8Array(await response.arrayBuffer()),
+  };
 }
 
 export const files = (id, path, signal) => get(["runs", id, "files"], signal, { path });
@@ -103,5 +116,6 @@ export const deleteGpu = (type) => call("DELETE", url(["admin", "gpus", type]));
 
 export const schedules = (signal) => get(["schedules"], signal);
 export const addSchedule = (fields, files) => post(["schedules"], fields, files);
-export const changeSchedule = ({ user, name }, action) => call("POST", url(["schedules", user, name, action]));
+export const changeSchedule = ({ user, name }, action) =>
+  call("POST", url(["schedules", user, name, action]));
 export const removeSchedule = ({ user, name }) => call("DELETE", url(["schedules", user, name]));

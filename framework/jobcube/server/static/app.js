@@ -31,7 +31,8 @@ const nextVisit = scopes();
 let session = null;
 
 function drawBar(current) {
-  const link = ([key, { title }]) => el("a", { href: address([key]), "aria-current": key === current ? "page" : null }, title);
+  const link = ([key, { title }]) =>
+    el("a", { href: address([key]), "aria-current": key === current ? "page" : null }, title);
   const signOut = attempt(() => api.signOut().then(() => enter(null)));
   fill(document.querySelector("nav"), session && [...SECTIONS].map(link));
   fill(
@@ -54,7 +55,11 @@ function buildPage(signal) {
 }
 
 const failurePage = (error, retry) =>
-  el("div.stack.narrow", heading("Cannot show this page", null, button("Try again", retry)), notice("bad", error.message));
+  el(
+    "div.stack.narrow",
+    heading("Cannot show this page", null, button("Try again", retry)),
+    notice("bad", error.message),
+  );
 
 async function show() {
   const signal = nextVisit();
@@ -78,4 +83,9 @@ function enter(newSession) {
 document.getElementById("skip").onclick = () => main.focus();
 addEventListener("hashchange", show);
 addEventListener("signedout", () => session && enter(null));
-api.session().then(enter, (error) => fill(main, failurePage(error, () => location.reload())));
+api.session().then(enter, (error) =>
+  fill(
+    main,
+    failurePage(error, () => location.reload()),
+  ),
+);

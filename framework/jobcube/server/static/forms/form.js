@@ -5,9 +5,13 @@ import { button } from "../ui/widgets.js";
 
 /**
  * `read` turns the control into a value, and throws to refuse it.
- * `claims` is a pattern for the server's messages that are about this field; what its first group matches is cut.
+ * `claims` matches the server's messages about this field. Its first group is cut from them.
  */
-export function field(label, control, { help, required, code, claims, read = () => control.value.trim() } = {}) {
+export function field(
+  label,
+  control,
+  { help, required, code, claims, read = () => control.value.trim() } = {},
+) {
   const id = (control.id = uniqueId());
   const error = el("p.error", { id: `${id}-error` });
   const isGroup = control.role === "group";
@@ -15,7 +19,11 @@ export function field(label, control, { help, required, code, claims, read = () 
   if (isGroup) control.setAttribute("aria-labelledby", `${id}-label`);
   else if (required) control.setAttribute("aria-required", true);
   const element = el(
-    control.type === "checkbox" ? "div.field.check" : control.matches("textarea") ? "div.field.full" : "div.field",
+    control.type === "checkbox"
+      ? "div.field.check"
+      : control.matches("textarea")
+        ? "div.field.full"
+        : "div.field",
     el(
       "div.label",
       el(isGroup ? "span" : "label", { id: `${id}-label`, for: !isGroup && id }, label),
@@ -41,16 +49,30 @@ export function field(label, control, { help, required, code, claims, read = () 
 }
 
 export const input = (attributes = {}) =>
-  el("input", { type: "text", autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
+  el("input", {
+    type: "text",
+    autocomplete: "off",
+    autocapitalize: "off",
+    spellcheck: "false",
+    ...attributes,
+  });
 
 export const textarea = (attributes = {}, text = "") =>
   el("textarea.mono", { rows: 3, spellcheck: "false", autocapitalize: "off", ...attributes }, text);
 
 /** `options` is `[value, label]` pairs. */
 export const select = (options, chosen, attributes = {}) =>
-  el("select", attributes, options.map(([value, label]) => el("option", { value, selected: value === chosen }, label)));
+  el(
+    "select",
+    attributes,
+    options.map(([value, label]) => el("option", { value, selected: value === chosen }, label)),
+  );
 
-export const grid = (fields) => el("div.fields", fields.map((each) => each.element));
+export const grid = (fields) =>
+  el(
+    "div.fields",
+    fields.map((each) => each.element),
+  );
 
 export const section = (title, ...content) => el("fieldset", el("legend", title), content);
 
@@ -68,31 +90,43 @@ export function pairsField(label, { placeholder, values = {}, ...options }) {
     if (!name) throw new Error(`"${line}" is not NAME=VALUE.`);
     return [name, value.trim()];
   };
-  const read = () => Object.fromEntries(control.value.split("\n").filter((line) => line.trim()).map(pair));
+  const read = () =>
+    Object.fromEntries(
+      control.value
+        .split("\n")
+        .filter((line) => line.trim())
+        .map(pair),
+    );
   return field(label, control, { help: "One NAME=VALUE on each line.", ...options, read });
 }
 
 function problemText({ file, line, step, message }) {
-  return [file && (line ? `${file}:${line}` : file), step && `step ${step}`, message].filter(Boolean).join(": ");
+  return [file && (line ? `${file}:${line}` : file), step && `step ${step}`, message]
+    .filter(Boolean)
+    .join(": ");
 }
 
-/** `fields` lists the form's fields, or is a function that does. `submit` runs once all of them can be read. */
+/** `submit` runs once all `fields` can be read. `describe` words a problem that no field claims. */
 export function form({ fields, action, submit, extra, danger, describe = problemText }, ...content) {
   const summary = el("div.problems", { role: "alert", tabindex: -1 });
   const send = el(danger ? "button.danger" : "button.primary", { type: "submit" }, action);
   const element = el("form", { novalidate: true }, content, summary, el("div.actions", send, extra));
 
-  function place(problems, all) {
+  function place(problems) {
     const messages = new Map();
     for (const problem of problems) {
-      const owner = all.find((each) => each.claims?.test(problem.message));
+      const owner = fields.find((each) => each.claims?.test(problem.message));
       const cut = owner && problem.message.match(owner.claims)[1];
       const text = owner ? problem.message.replace(cut ?? "", "") : describe(problem);
       messages.set(owner, [...(messages.get(owner) ?? []), text]);
     }
     for (const [owner, texts] of messages) {
       if (owner) owner.complain(texts.join("\n"));
-      else fill(summary, texts.map((text) => el("p", text)));
+      else
+        fill(
+          summary,
+          texts.map((text) => el("p", text)),
+        );
     }
   }
 
@@ -110,13 +144,12 @@ export function form({ fields, action, submit, extra, danger, describe = problem
   element.onsubmit = async (event) => {
     event.preventDefault();
     if (send.ariaBusy) return; // A second click must not start a second run.
-    const all = typeof fields === "function" ? fields() : fields;
     fill(summary);
     send.ariaBusy = true;
     try {
-      if (all.map(isReadable).every(Boolean)) await submit();
+      if (fields.map(isReadable).every(Boolean)) await submit();
     } catch (error) {
-      place(error.problems ?? [error], all);
+      place(error.problems ?? [error]);
     }
     send.ariaBusy = null;
     const wrong = [...element.querySelectorAll("[aria-invalid]")];

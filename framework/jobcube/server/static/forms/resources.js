@@ -18,7 +18,10 @@ export function room({ gpus, max_gpus, cards, free, steps, max_concurrent }) {
 
 function describe(type) {
   const { free, limit, unit } = room(type) ?? {};
-  const details = [type.memory && bytes(type.memory), unit && `${number(free)} of ${count(limit, unit)} free`];
+  const details = [
+    type.memory && bytes(type.memory),
+    unit && `${number(free)} of ${count(limit, unit)} free`,
+  ];
   return [type.name, ...details, type.waiting && `${type.waiting} waiting`].filter(Boolean).join(" · ");
 }
 
@@ -29,8 +32,12 @@ function gpuFields(types, asked) {
     [ANY, "Any type"],
     ...types.filter((type) => type.enabled).map((type) => [type.name, describe(type)]),
   ];
-  const amount = field("GPU count", input({ value: 1, inputmode: "numeric", disabled: true }), { claims: /^(gpuCount: )/ });
-  const menu = select(options, null, { onchange: () => (amount.control.disabled = [NONE, AS_ASKED].includes(menu.value)) });
+  const amount = field("GPU count", input({ value: 1, inputmode: "numeric", disabled: true }), {
+    claims: /^(gpuCount: )/,
+  });
+  const menu = select(options, null, {
+    onchange: () => (amount.control.disabled = [NONE, AS_ASKED].includes(menu.value)),
+  });
   const type = field("GPU", menu, { claims: /^(resources\.gpu: )|\bGPUs?\b/, read: () => menu.value });
   type.element.classList.add("double");
   const values = () => {
@@ -49,15 +56,24 @@ export function resourcesForm(template, types, session) {
   const gpus = gpuFields(types, gpu?.count);
   const others = Object.entries({
     cpu: text("CPU", "cpu", cpu, "Cores, such as 2 or 500m."),
-    memory: text("Memory", "memory", memory && bytes(memory), "Such as 8G."),
+    memory: text(
+      "Memory",
+      "memory",
+      memory && (memory % 1e9 ? bytes(memory) : `${memory / 1e9}G`),
+      "Such as 8G.",
+    ),
     timeout: text("Timeout", "timeout", null, "Such as 2h. Waiting does not count."),
     image: onCluster && !template.schema.properties?.image && text("Image", "image", template.image),
-    install: onCluster && requires.length > 0 && checkbox("Install what the image lacks", requires.join(", "), true),
+    install:
+      onCluster && requires.length > 0 && checkbox("Install what the image lacks", requires.join(", "), true),
   }).filter(([, each]) => each);
   const fields = [...gpus.fields, ...others.map(([, each]) => each)];
   return {
     element: section("Resources", grid(fields)),
     fields,
-    values: () => ({ ...gpus.values(), ...Object.fromEntries(others.map(([key, each]) => [key, each.value()])) }),
+    values: () => ({
+      ...gpus.values(),
+      ...Object.fromEntries(others.map(([key, each]) => [key, each.value()])),
+    }),
   };
 }

@@ -1,4 +1,4 @@
-// A template's arguments as a form. The server has turned either dialect into JSON Schema, and judges the values.
+// A template's arguments as a form. The server turns either dialect into JSON Schema, and judges values.
 
 import { el, uniqueId } from "../ui/dom.js";
 import { asText } from "../ui/format.js";
@@ -46,7 +46,10 @@ function toggle(initial) {
 
 function json(schema, initial) {
   const placeholder = schema["x-placeholder"] ?? (typesOf(schema).includes("array") ? "[…]" : "{…}");
-  const control = textarea({ placeholder }, typeof initial === "string" ? initial : JSON.stringify(initial, null, 2));
+  const control = textarea(
+    { placeholder },
+    typeof initial === "string" ? initial : JSON.stringify(initial, null, 2),
+  );
   const read = () => {
     if (control.value === control.defaultValue) return initial ?? "";
     try {
@@ -59,7 +62,12 @@ function json(schema, initial) {
 }
 
 function rangeHint(schema) {
-  const words = { minimum: "at least", exclusiveMinimum: "above", maximum: "at most", exclusiveMaximum: "below" };
+  const words = {
+    minimum: "at least",
+    exclusiveMinimum: "above",
+    maximum: "at most",
+    exclusiveMaximum: "below",
+  };
   const bounds = Object.keys(words).filter((key) => key in schema);
   return bounds.map((key) => `${words[key]} ${schema[key]}`).join(", ");
 }
@@ -71,7 +79,9 @@ function text(schema, initial) {
   const isLong = schema["x-multiline"] || schema["x-shell"] || written.includes("\n");
   const list = !isLong && schema.examples && el("datalist", { id: uniqueId() });
   if (list) list.append(...schema.examples.map((value) => el("option", { value: asText(value) })));
-  const control = isLong ? textarea({ placeholder }, written) : input({ value: written, placeholder, list: list?.id });
+  const control = isLong
+    ? textarea({ placeholder }, written)
+    : input({ value: written, placeholder, list: list?.id });
   const read = () => (control.value === written ? (initial ?? "") : control.value);
   return { control, read, list, hint: schema["x-separators"] ? "separated by commas" : rangeHint(schema) };
 }
@@ -82,7 +92,15 @@ function editor(schema, root, initial) {
   if (schema["x-expression"]) return text(schema, initial);
   if (choicesOf(schema)) return oneOf(choicesOf(schema), initial);
   if (same(types, ["boolean"])) {
-    return typeof initial === "boolean" ? toggle(initial) : oneOf([[true, "true"], [false, "false"]], initial);
+    return typeof initial === "boolean"
+      ? toggle(initial)
+      : oneOf(
+          [
+            [true, "true"],
+            [false, "false"],
+          ],
+          initial,
+        );
   }
   if (types.includes("array") && choicesOf(items)) return someOf(choicesOf(items), initial);
   if (schema["x-separators"] && items.type !== "object") return text(schema, initial);
@@ -100,7 +118,7 @@ function claimsOf([name, ...inner]) {
 /** A part is `{element, fields, value, changed}`: one field, or the fields of an object. */
 function part(path, schema, root, required, initial = schema.default ?? undefined) {
   const name = path.at(-1);
-  const label = schema.title || name;
+  const label = asText(schema.title || name);
   if (schema.type === "object" && Object.keys(schema.properties ?? {}).length && path.length < 4) {
     const parts = partsOf(path, schema, root, initial, required);
     const changed = () => parts.some(([, each]) => each.changed());
@@ -121,7 +139,13 @@ function part(path, schema, root, required, initial = schema.default ?? undefine
   const { control, read, list, hint } = editor(schema, root, initial);
   const about = schema.description !== label && schema.description;
   const help = [about, hint && (about ? `(${hint})` : hint)].filter(Boolean).join(" ");
-  const made = field(label, control, { help, required, read, code: label !== name && name, claims: claimsOf(path) });
+  const made = field(label, control, {
+    help,
+    required,
+    read,
+    code: label.toLowerCase() !== name.toLowerCase() && name,
+    claims: claimsOf(path),
+  });
   if (list) made.element.append(list);
   const first = read();
   // An emptied string is a value. Anything else that is emptied falls back to its default.
@@ -144,6 +168,8 @@ export function schemaForm(schema) {
     sections: [...groups].map(([title, members]) => section(title, grid(members.map(([, each]) => each)))),
     fields: parts.flatMap(([, each]) => each.fields),
     values: () =>
-      Object.fromEntries(parts.filter(([, each]) => each.changed()).map(([name, each]) => [name, each.value()])),
+      Object.fromEntries(
+        parts.filter(([, each]) => each.changed()).map(([name, each]) => [name, each.value()]),
+      ),
   };
 }

@@ -18,9 +18,15 @@ export function uploads(help) {
   const list = el("div.picked.full", { role: "status" });
 
   function files() {
-    const nested = [...folder.control.files].map((file) => [file.webkitRelativePath.replace(/^[^/]*\//, ""), file]);
+    const nested = [...folder.control.files].map((file) => [
+      file.webkitRelativePath.replace(/^[^/]*\//, ""),
+      file,
+    ]);
     const named = [...loose.control.files].map((file) => [file.name, file]);
-    return [...new Map([...nested.filter(([path]) => !LITTER.test(path)), ...named])].map((pair) => ["files", ...pair]);
+    return [...new Map([...nested.filter(([path]) => !LITTER.test(path)), ...named])].map((pair) => [
+      "files",
+      ...pair,
+    ]);
   }
 
   function changed() {

@@ -5,17 +5,26 @@ import { dialog, field, grid, input, pairsField } from "../forms/form.js";
 import { el } from "../ui/dom.js";
 import { attempt, quietButton } from "../ui/widgets.js";
 
-/** Adds a type, or with `type` changes one. Settings that the form lacks, such as an overlay, stay as they are. */
-export function editType(refresh, type) {
+/** Adds a type, or with `type` changes one. What the form lacks, such as an overlay, stays as it is. */
+export function editType(refresh, type, others = []) {
   const text = (label, key, value, help) =>
     field(label, input({ value }), { help, claims: new RegExp(`^(${key}: )`) });
-  const name = field("Name", input({ value: type?.name, readonly: Boolean(type), placeholder: "NVIDIA-A100-40GB" }), {
-    required: true,
-    claims: /cannot name a GPU type/,
-  });
+  const name = field(
+    "Name",
+    input({ value: type?.name, readonly: Boolean(type), placeholder: "NVIDIA-A100-40GB" }),
+    {
+      required: true,
+      claims: /cannot name a GPU type|already a type/,
+    },
+  );
   const settings = {
     aliases: text("Aliases", "aliases", type?.aliases.join(", "), "Separated by commas."),
-    memory: text("Memory", "memory", type?.memory && `${type.memory / 1024 ** 3}Gi`, "Of one card, such as 40Gi."),
+    memory: text(
+      "Memory",
+      "memory",
+      type?.memory && `${type.memory / 1024 ** 3}Gi`,
+      "Of one card, such as 40Gi.",
+    ),
     queue: text("Queue", "queue", type?.queue, "Empty for one of its own."),
     max_gpus: text("Most GPUs at once", "max_gpus", type?.max_gpus, "Empty for no limit."),
     max_concurrent: text("Most steps at once", "max_concurrent", type?.max_concurrent, "Empty for no limit."),
@@ -25,8 +34,12 @@ export function editType(refresh, type) {
       claims: /node label|^node_selector/,
     }),
   };
-  function submit() {
-    const edited = Object.entries(settings).filter(([, { control }]) => control.value !== control.defaultValue);
+  async function submit() {
+    const taken = others.find((other) => other.name.toLowerCase() === name.value().toLowerCase());
+    if (taken) throw new Error(`There is already a type ${taken.name}.`);
+    const edited = Object.entries(settings).filter(
+      ([, { control }]) => control.value !== control.defaultValue,
+    );
     const values = Object.fromEntries(edited.map(([key, each]) => [key, each.value() || null]));
     if ("aliases" in values) values.aliases = values.aliases?.split(/[,\s]+/).filter(Boolean) ?? [];
     return api.saveGpu({ type: name.value(), ...values }).then(refresh);

@@ -22,7 +22,12 @@ function typeTile(type, controls) {
   return el(
     "section.card.tile",
     { "data-key": type.name, "aria-label": type.name },
-    el("div.actions", el("h2", type.name), type.aliases.map((alias) => el("span.chip", alias)), !type.enabled && el("span.chip.off.push", "disabled")),
+    el(
+      "div.actions",
+      el("h2", type.name),
+      type.aliases.map((alias) => el("span.chip", alias)),
+      !type.enabled && el("span.chip.off.push", "disabled"),
+    ),
     el("p", { class: !type.enabled && "muted" }, figure),
     el("span.meter", el("span", { style: `width: ${unit ? 100 - (100 * free) / (limit || 1) : 0}%` })),
     facts([
@@ -36,7 +41,11 @@ function typeTile(type, controls) {
 
 const STEP_COLUMNS = [
   ["User", ({ ticket }) => ticket.user],
-  ["Step", ({ ticket: { run, step } }) => (run ? el("a", { href: address(["runs", run], { step }) }, step) : el("span.muted", "private"))],
+  [
+    "Step",
+    ({ ticket: { run, step } }) =>
+      run ? el("a", { href: address(["runs", run], { step }) }, step) : el("span.muted", "private"),
+  ],
 ];
 
 function listing(title, columns, rows, whenEmpty) {
@@ -57,7 +66,8 @@ function queueCards({ holders, waiting, loads }) {
     ["Held for", (holder) => span(Math.round(holder.seconds) || 1), "right"],
     [el("span.unseen", "Note"), (holder) => RUNNER_NOTES[holder.runner], "wide muted"],
   ];
-  const places = ({ positions }) => Object.entries(positions).map(([queue, place]) => `#${place} in ${queue}`);
+  const places = ({ positions }) =>
+    Object.entries(positions).map(([queue, place]) => `#${place} in ${queue}`);
   const next = [
     ...STEP_COLUMNS,
     ["Position", (waiter) => places(waiter).join(", ")],
@@ -82,13 +92,15 @@ function queueCards({ holders, waiting, loads }) {
 export async function gpusPage({ session, signal }) {
   const body = el("div.stack");
   const update = () => refresh();
+  let types, queues;
   const refresh = await keepFresh(signal, async () => {
-    const [types, queues] = await Promise.all([api.gpus(signal), api.queues(signal)]);
+    [types, queues] = await Promise.all([api.gpus(signal), api.queues(signal)]);
     const tiles = types.map((type) => typeTile(type, session.admin && typeControls(type, update)));
     const none = el("div.card", empty("No GPU types are set, so steps choose among all cards."));
     patch(body, types.length ? el("div.tiles", tiles) : none, queueCards(queues));
     return 2000;
   });
-  const add = session.admin && button("Add a GPU type", () => editType(update), { class: "primary" });
+  const add =
+    session.admin && button("Add a GPU type", () => editType(update, undefined, types), { class: "primary" });
   return el("div.stack", heading("GPUs and queues", null, add), body);
 }

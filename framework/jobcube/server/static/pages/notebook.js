@@ -11,7 +11,9 @@ import { messageOnly, startRun } from "./submit.js";
 
 /** The source of the cell tagged `parameters`. Throws for what is no notebook, before it waits for a GPU. */
 async function parametersCell(file) {
-  const cell = JSON.parse(await file.text()).cells.find((each) => each.metadata?.tags?.includes("parameters"));
+  const cell = JSON.parse(await file.text()).cells.find((each) =>
+    each.metadata?.tags?.includes("parameters"),
+  );
   return cell && [cell.source].flat().join("");
 }
 
@@ -20,20 +22,31 @@ export async function notebookPage({ session, signal }) {
   const defaults = el("div.field");
   const picker = fileInput({ accept: ".ipynb", onchange: inspect });
   const notebook = field("Notebook file", picker, { required: true, read: () => picker.files[0] ?? null });
-  const parameters = pairsField("Parameters", { placeholder: "epochs=3", claims: /^(argument 'parameters': )/ });
+  const parameters = pairsField("Parameters", {
+    placeholder: "epochs=3",
+    claims: /^(argument 'parameters': )/,
+  });
   const resources = resourcesForm(template, types, session);
   const workspace = uploads("What the notebook opens or imports.");
 
   async function inspect() {
     const [file] = picker.files;
-    const source = file && (await parametersCell(file).catch(() => notebook.complain("This does not look like a notebook.")));
-    fill(defaults, source && [el("div.label", "Its parameters cell"), el("pre.sample", shorten(source, 2000))]);
+    const source =
+      file &&
+      (await parametersCell(file).catch(() => notebook.complain("This does not look like a notebook.")));
+    fill(
+      defaults,
+      source && [el("div.label", "Its parameters cell"), el("pre.sample", shorten(source, 2000))],
+    );
   }
 
   function submit() {
     const file = notebook.value();
     const others = workspace.files().filter(([, path]) => path !== file.name);
-    return startRun({ parameters: parameters.value(), ...resources.values() }, [["notebook", file.name, file], ...others]);
+    return startRun({ parameters: parameters.value(), ...resources.values() }, [
+      ["notebook", file.name, file],
+      ...others,
+    ]);
   }
 
   return el(

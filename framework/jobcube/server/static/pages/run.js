@@ -12,20 +12,28 @@ import { asText, elapsed, shorten } from "../ui/format.js";
 import { keepFresh, scopes } from "../ui/live.js";
 import { remember } from "../ui/routes.js";
 import { isFinished, stateBadge, tally, tallyText } from "../ui/states.js";
-import { facts, moment, notice } from "../ui/widgets.js";
+import { button, facts, moment, notice } from "../ui/widgets.js";
 
 function overview({ run, steps }) {
   const params = Object.entries(run.params).map(([name, value]) => `${name}=${asText(value)}`);
   return el(
     "div",
-    el("div.run-title", el("h1", run.pipeline), el("span", { role: "status" }, stateBadge(run.state)), el("code.muted", run.id)),
+    el(
+      "div.run-title",
+      el("h1", run.pipeline),
+      el("span", { role: "status" }, stateBadge(run.state)),
+      el("code.muted", run.id),
+    ),
     facts([
       ["User", run.user],
       ["Backend", run.backend],
       ["Started", moment(run.created_at)],
       ["Time", elapsed(run.created_at, run.finished_at)],
       ["Steps", tallyText(tally(steps))],
-      ["Params", params.length > 0 && el("code", { title: params.join("\n") }, shorten(params.join(" "), 160))],
+      [
+        "Params",
+        params.length > 0 && el("code", { title: params.join("\n") }, shorten(params.join(" "), 160)),
+      ],
     ]),
   );
 }
@@ -47,11 +55,23 @@ export async function runPage({ name, query, signal }) {
     draw();
   }
 
+  function enlarger() {
+    const toggle = () => {
+      page.classList.toggle("enlarged");
+      draw();
+    };
+    return button(page.matches(".enlarged") ? "Shrink" : "Enlarge", toggle, { class: "quiet" });
+  }
+
   function drawPanel(choice) {
     if (shown?.id !== choice.id || shown.isStep !== Boolean(choice.step)) {
       const hadFocus = panel.contains(document.activeElement);
-      const context = { run: model.run.id, signal: nextPanel(), preferences, choose };
-      shown = { id: choice.id, isStep: Boolean(choice.step), ...(choice.step ? stepPanel(context) : groupPanel(choose)) };
+      const context = { run: model.run.id, signal: nextPanel(), preferences, choose, enlarger };
+      shown = {
+        id: choice.id,
+        isStep: Boolean(choice.step),
+        ...(choice.step ? stepPanel : groupPanel)(context),
+      };
       fill(panel, shown.parts);
       if (hadFocus) panel.focus();
     }
@@ -62,10 +82,22 @@ export async function runPage({ name, query, signal }) {
     const { run } = model;
     const choice = findChoice(model, chosen, shown?.id);
     document.title = `${run.pipeline} ${run.state} · jobcube`;
-    patch(head, overview(model), el("div.actions", runControls(model, choice, () => refresh())));
+    patch(
+      head,
+      overview(model),
+      el(
+        "div.actions",
+        runControls(model, choice, () => refresh()),
+      ),
+    );
     const isSingle = model.steps.length === 1;
     const repeatsStep = isSingle && isFinished(run.state) && model.steps[0].reason;
-    patch(reason, run.reason && !repeatsStep && notice(run.state === "failed" ? "bad" : "warning", shorten(run.reason, 400)));
+    patch(
+      reason,
+      run.reason &&
+        !repeatsStep &&
+        notice(run.state === "failed" ? "bad" : "warning", shorten(run.reason, 400)),
+    );
     page.classList.toggle("single", isSingle);
     graph.update(model, choice);
     timeline.update(model, choice);

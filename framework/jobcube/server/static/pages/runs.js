@@ -9,7 +9,10 @@ import { address, remember } from "../ui/routes.js";
 import { stateBadge } from "../ui/states.js";
 import { button, empty, heading, moment, table } from "../ui/widgets.js";
 
-const STATES = [["", "Any state"], ...["running", "succeeded", "failed", "cancelled"].map((state) => [state, state])];
+const STATES = [
+  ["", "Any state"],
+  ...["running", "succeeded", "failed", "cancelled"].map((state) => [state, state]),
+];
 
 function runsTable(runs, session) {
   return table(
@@ -39,19 +42,28 @@ const nothingYet = () =>
   );
 
 export async function runsPage({ query, session, signal }) {
-  const search = (label, value) => input({ type: "search", "aria-label": label, placeholder: label, value });
+  const search = (label, value, list) =>
+    input({ type: "search", "aria-label": label, placeholder: label, value, list });
+  // A filter takes a whole name, so the names seen so far are offered.
+  const [seen, suggestions] = [new Set(), el("datalist", { id: "pipelines" })];
   const controls = {
-    pipeline: search("Pipeline name", query.pipeline),
+    pipeline: search("Pipeline name", query.pipeline, suggestions.id),
     ...(session.admin && { user: search("User", query.user) }),
     state: select(STATES, query.state, { "aria-label": "State" }),
   };
-  const filters = () => Object.fromEntries(Object.entries(controls).map(([key, { value }]) => [key, value.trim()]));
+  const filters = () =>
+    Object.fromEntries(Object.entries(controls).map(([key, { value }]) => [key, value.trim()]));
   const list = el("div");
   let cursors = []; // Of the pages turned so far.
 
   const refresh = await keepFresh(signal, async () => {
     const turned = cursors;
     const { runs, next } = await api.runs({ ...filters(), before: turned.at(-1) }, signal);
+    for (const run of runs) seen.add(run.pipeline);
+    patch(
+      suggestions,
+      [...seen].map((value) => el("option", { value })),
+    );
     const isFiltered = turned.length || Object.values(filters()).some(Boolean);
     patch(
       list,
@@ -76,6 +88,10 @@ export async function runsPage({ query, session, signal }) {
   return el(
     "div.stack",
     heading("Runs", null, el("a.button.primary", { href: "#/submit" }, "Submit a pipeline")),
-    el("section.card", el("header", { role: "search", oninput: () => turnTo([]) }, Object.values(controls)), list),
+    el(
+      "section.card",
+      el("header", { role: "search", oninput: () => turnTo([]) }, Object.values(controls), suggestions),
+      list,
+    ),
   );
 }

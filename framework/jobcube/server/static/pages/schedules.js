@@ -24,7 +24,9 @@ function controls(schedule, refresh) {
 }
 
 const rules = ({ overlap, catch_up, depends_on_past }) =>
-  [`overlap: ${overlap}`, catch_up && "catches up", depends_on_past && "depends on past"].filter(Boolean).join(", ");
+  [`overlap: ${overlap}`, catch_up && "catches up", depends_on_past && "depends on past"]
+    .filter(Boolean)
+    .join(", ");
 
 export async function schedulesPage({ session, signal }) {
   const list = el("section.card");
@@ -32,15 +34,27 @@ export async function schedulesPage({ session, signal }) {
     ["Name", ({ name }) => el("strong", name)],
     session.admin && ["User", ({ user }) => user],
     ["When", ({ cron, timezone }) => [el("code", cron), el("span.muted", ` ${timezone}`)]],
-    ["Next", ({ paused, next_tick }) => (paused ? el("span.chip.off", "paused") : next_tick && moment(next_tick))],
-    ["Last run", ({ last_run }) => last_run && el("a", { href: address(["runs", last_run]) }, last_run), "mono"],
+    [
+      "Next",
+      ({ paused, next_tick }) => (paused ? el("span.chip.off", "paused") : next_tick && moment(next_tick)),
+    ],
+    [
+      "Last run",
+      ({ last_run }) => last_run && el("a", { href: address(["runs", last_run]) }, last_run),
+      "mono",
+    ],
     ["Rules", rules, "muted"],
     ["Note", ({ note }) => note, "wide wrap"],
     [el("span.unseen", "Actions"), (schedule) => controls(schedule, () => refresh())],
   ];
   const refresh = await keepFresh(signal, async () => {
     const schedules = await api.schedules(signal);
-    patch(list, schedules.length ? table(columns, schedules, ({ user, name }) => `${user}/${name}`) : empty("No schedules yet."));
+    patch(
+      list,
+      schedules.length
+        ? table(columns, schedules, ({ user, name }) => `${user}/${name}`)
+        : empty("No schedules yet."),
+    );
     return 3000;
   });
   const add = el("a.button.primary", { href: address(["submit"], { schedule: 1 }) }, "Add a schedule");

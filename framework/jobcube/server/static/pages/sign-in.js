@@ -6,11 +6,15 @@ import { el } from "../ui/dom.js";
 import { heading } from "../ui/widgets.js";
 
 export function signInPage(enter) {
-  const token = field("Token", input({ type: "password", autocomplete: "current-password", autofocus: true }), {
-    help: ["An administrator makes one with ", el("code", "jobcube token create USER"), "."],
-    required: true,
-    claims: /token/,
-  });
+  const token = field(
+    "Token",
+    input({ type: "password", autocomplete: "current-password", autofocus: true }),
+    {
+      help: ["An administrator makes one with ", el("code", "jobcube token create USER"), "."],
+      required: true,
+      claims: /token/,
+    },
+  );
   const submit = async () => enter(await api.signIn(token.value()));
   return el(
     "div.stack.card.padded.sign-in",

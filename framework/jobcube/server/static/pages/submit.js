@@ -35,9 +35,17 @@ function pipelineFields() {
     text.complain("");
   }
   // Emptied first, or choosing the same file after mending it would not load it again.
-  const picker = fileInput({ accept: ".yaml,.yml,.json", onclick: ({ target }) => (target.value = ""), onchange: load });
+  const picker = fileInput({
+    accept: ".yaml,.yml,.json",
+    onclick: ({ target }) => (target.value = ""),
+    onchange: load,
+  });
   const file = field("Pipeline file", picker, { help: "Or write one below." });
-  return { elements: [file.element, text.element], text, part: () => ["pipeline", name, new Blob([text.control.value])] };
+  return {
+    elements: [file.element, text.element],
+    text,
+    part: () => ["pipeline", name, new Blob([text.control.value])],
+  };
 }
 
 export function submitPage({ query }) {
@@ -56,7 +64,11 @@ export function submitPage({ query }) {
   return el(
     "div.stack.narrow",
     isScheduled
-      ? heading("Add a schedule", ["The pipeline says when, with a key such as ", el("code", 'schedule: "0 3 * * *"'), "."])
+      ? heading("Add a schedule", [
+          "The pipeline says when, with a key such as ",
+          el("code", 'schedule: "0 3 * * *"'),
+          ".",
+        ])
       : heading("Submit a pipeline", "It runs on the server, so you can close this page."),
     el(
       "section.card.padded",

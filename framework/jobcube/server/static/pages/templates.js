@@ -12,25 +12,37 @@ import { empty, facts, heading, notice } from "../ui/widgets.js";
 import { messageOnly, startRun } from "./submit.js";
 
 function tile({ name, description, kind, schema, unavailable }) {
-  const chips = [kind, count(Object.keys(schema.properties ?? {}).length, "argument"), unavailable && "cannot run"];
+  const chips = [kind, count(Object.keys(schema.properties ?? {}).length, "argument")];
   return el(
     "a.card.tile",
     { href: address(["templates", name]) },
     el("h2", name),
     el("p.muted", shorten(description, 200)),
-    el("div.actions", chips.map((text) => text && el("span.chip", text))),
+    el(
+      "div.actions",
+      chips.map((text) => el("span.chip", text)),
+      unavailable && el("span.chip.off", "cannot run"),
+    ),
   );
 }
 
 export async function templatesPage({ signal }) {
   const { templates, broken } = await api.templates(signal);
+  templates.sort((one, other) => Boolean(one.unavailable) - Boolean(other.unavailable));
   const list = el("div");
   const draw = (text) => {
-    const found = templates.filter(({ name, description }) => `${name} ${description}`.toLowerCase().includes(text));
+    const found = templates.filter(({ name, description }) =>
+      `${name} ${description}`.toLowerCase().includes(text),
+    );
     fill(list, found.length ? el("div.tiles", found.map(tile)) : empty("No template matches."));
   };
   const oninput = ({ target }) => draw(target.value.trim().toLowerCase());
-  const search = input({ type: "search", "aria-label": "Find a template", placeholder: "Find a template", oninput });
+  const search = input({
+    type: "search",
+    "aria-label": "Find a template",
+    placeholder: "Find a template",
+    oninput,
+  });
   draw("");
   return el(
     "div.stack",
@@ -45,7 +57,8 @@ export async function templatePage({ name, session, signal }) {
   const args = schemaForm(template.schema);
   const resources = resourcesForm(template, types, session);
   const workspace = uploads("What the arguments name, such as a script.");
-  const submit = () => startRun({ template: name, args: args.values(), ...resources.values() }, workspace.files());
+  const submit = () =>
+    startRun({ template: name, args: args.values(), ...resources.values() }, workspace.files());
   return el(
     "div.stack.narrow",
     heading(name, template.description),

@@ -13,7 +13,10 @@ function askToCancel(run, refresh) {
   dialog(
     `Cancel ${run.pipeline}?`,
     { action: "Cancel the run", danger: true, submit },
-    el("p", "Its steps are stopped. Those that have succeeded keep their results, and the run can be resumed."),
+    el(
+      "p",
+      "Its steps are stopped. Those that have succeeded keep their results, and the run can be resumed.",
+    ),
     run.final_steps.length > 0 && force.element,
   );
 }
@@ -26,7 +29,8 @@ function askToResume(run, step, refresh) {
     help: "A step whose inputs change runs again, and so do its dependants.",
     claims: /^param/,
   });
-  const again = step && checkbox(`Run ${step} again`, "Whether it succeeded or not, and with its dependants.");
+  const again =
+    step && checkbox(`Run ${step} again`, "Whether it succeeded or not, and with its dependants.");
   const submit = () => {
     const changed = Object.entries(params.value()).filter(([name, text]) => text !== values[name]);
     return api.resume(run.id, Object.fromEntries(changed), again?.value() ? step : null).then(refresh);

@@ -13,8 +13,10 @@ const LARGEST_VIEW = 20 * 1024 ** 2;
 const stepFolder = (step) => ["_steps", ...step.name.split(/[[\]]/).filter(Boolean)];
 const joined = (parts) => parts.join("/") || ".";
 
-const frame = (run, path, title) => el("iframe.preview", { sandbox: "", title, src: api.fileUrl(run, path, true) });
-const download = (href, label, what) => el("a", { href, download: "", "aria-label": what && `${label} ${what}` }, label);
+const frame = (run, path, title) =>
+  el("iframe.preview", { sandbox: "", title, src: api.fileUrl(run, path, true) });
+const download = (href, label, what) =>
+  el("a", { href, download: "", "aria-label": what && `${label} ${what}` }, label);
 
 /** Calls `draw` at first, and whenever the step has moved on. */
 function onEachState(draw) {
@@ -49,7 +51,8 @@ export function filesPane(element, { run, signal }) {
   }
 
   function listing(entries) {
-    const address = ({ name, kind }) => (kind === "folder" ? api.archiveUrl : api.fileUrl)(run, joined([...folder, name]));
+    const address = ({ name, kind }) =>
+      (kind === "folder" ? api.archiveUrl : api.fileUrl)(run, joined([...folder, name]));
     const columns = [
       ["Name", entryName, "mono wide clip"],
       ["Size", ({ kind, size }) => (kind === "file" ? bytes(size) : kind), "right muted"],
@@ -69,7 +72,12 @@ export function filesPane(element, { run, signal }) {
     patch(
       toolbar,
       el("span.mono", link("workspace", []), crumbs, viewed && ` / ${viewed}`),
-      el("span.push", viewed ? download(api.fileUrl(run, path), "Download") : download(api.archiveUrl(run, path), "Download folder")),
+      el(
+        "span.push",
+        viewed
+          ? download(api.fileUrl(run, path), "Download")
+          : download(api.archiveUrl(run, path), "Download folder"),
+      ),
     );
     if (viewed) return fill(body, frame(run, path, viewed));
     fill(body, empty("Reading the workspace…"));

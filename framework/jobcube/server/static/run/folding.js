@@ -29,7 +29,10 @@ function dropImpliedEdges(boxes) {
   for (const box of boxes) {
     const implied = box.needs.reduce((all, need) => all | ancestors.get(need), 0n);
     box.needs = box.needs.filter((need) => !((implied >> place.get(need)) & 1n));
-    ancestors.set(box, box.needs.reduce((all, need) => all | (1n << place.get(need)), implied));
+    ancestors.set(
+      box,
+      box.needs.reduce((all, need) => all | (1n << place.get(need)), implied),
+    );
   }
 }
 
@@ -57,14 +60,24 @@ function foldChains(boxes) {
     chain.push(box);
     chains.set(box, chain);
   }
-  return merge(boxes, [...new Set(chains.values())].filter((chain) => chain.length > LONGEST_CHAIN), "chain");
+  return merge(
+    boxes,
+    [...new Set(chains.values())].filter((chain) => chain.length > LONGEST_CHAIN),
+    "chain",
+  );
 }
 
 function foldSiblings(boxes) {
   const dependants = dependantsOf(boxes);
   const ids = (list) => list.map((box) => box.id).sort();
-  const alike = Map.groupBy(boxes, (box) => JSON.stringify([box.final, ids(box.needs), ids(dependants.get(box))]));
-  return merge(boxes, [...alike.values()].filter((group) => group.length > MOST_SIDE_BY_SIDE), "parallel");
+  const alike = Map.groupBy(boxes, (box) =>
+    JSON.stringify([box.final, ids(box.needs), ids(dependants.get(box))]),
+  );
+  return merge(
+    boxes,
+    [...alike.values()].filter((group) => group.length > MOST_SIDE_BY_SIDE),
+    "parallel",
+  );
 }
 
 /** `needs` maps each step to those that it needs. The boxes come back in order. */

@@ -29,12 +29,26 @@ export function graphView(choose) {
     buttons = new Map(
       places.map(({ box, x, y }) => [
         box,
-        el("button.box", { type: "button", style: `left: ${x}px; top: ${y}px; ${size}`, onclick: () => choose(box.id) }),
+        el("button.box", {
+          type: "button",
+          style: `left: ${x}px; top: ${y}px; ${size}`,
+          onclick: () => choose(box.id),
+        }),
       ]),
     );
-    edges = lines.map((line) => [line, svg("path", { d: line.path, class: line.to.final && !line.from.final && "final" })]);
-    const paths = svg("svg", { class: "edges", width, height, "aria-hidden": true }, edges.map(([, path]) => path));
-    fill(element, el("div.canvas", { style: `width: ${width}px; height: ${height}px` }, paths, [...buttons.values()]));
+    edges = lines.map((line) => [
+      line,
+      svg("path", { d: line.path, class: line.to.final && !line.from.final && "final" }),
+    ]);
+    const paths = svg(
+      "svg",
+      { class: "edges", width, height, "aria-hidden": true },
+      edges.map(([, path]) => path),
+    );
+    fill(
+      element,
+      el("div.canvas", { style: `width: ${width}px; height: ${height}px` }, paths, [...buttons.values()]),
+    );
     [drawn, shownChoice] = [boxes, undefined];
   }
 
@@ -51,8 +65,10 @@ export function graphView(choose) {
     const { offsetLeft, offsetTop } = buttons.get(shownChoice);
     const [left, top] = [offsetLeft - element.scrollLeft, offsetTop - element.scrollTop];
     // Not scrollIntoView, which would move the page too.
-    if (left < 0 || left + BOX.width > element.clientWidth) element.scrollLeft += left - element.clientWidth / 3;
-    if (top < 0 || top + BOX.height > element.clientHeight) element.scrollTop += top - element.clientHeight / 3;
+    if (left < 0 || left + BOX.width > element.clientWidth)
+      element.scrollLeft += left - element.clientWidth / 3;
+    if (top < 0 || top + BOX.height > element.clientHeight)
+      element.scrollTop += top - element.clientHeight / 3;
   }
 
   function update(model, choice) {

@@ -15,9 +15,10 @@ function compare(one, other) {
   return asText(one).localeCompare(asText(other), "en", { numeric: true });
 }
 
-const brief = (value) => shorten(asText(typeof value === "number" && value % 1 ? +value.toPrecision(5) : value), 60);
+const brief = (value) =>
+  shorten(asText(typeof value === "number" && value % 1 ? +value.toPrecision(5) : value), 60);
 
-export function groupPanel(choose) {
+export function groupPanel({ choose, enlarger }) {
   const [head, summary, rows] = [el("header"), el("div.summary.stack"), el("div.pane")];
   summary.onclick = ({ target }) => target.dataset.step && choose(target.dataset.step);
   let box;
@@ -26,14 +27,21 @@ export function groupPanel(choose) {
 
   /** `[title, value to sort by, content]`. */
   function columns() {
-    const outputs = [...new Set(box.members.flatMap((step) => Object.keys(step.outputs)))].slice(0, MOST_OUTPUTS);
+    const outputs = [...new Set(box.members.flatMap((step) => Object.keys(step.outputs)))].slice(
+      0,
+      MOST_OUTPUTS,
+    );
     const has = (key) => box.members.some((step) => step[key] != null);
     return [
       ["Step", (step) => step.name, (step) => button(step.name, () => choose(step.name), { class: "link" })],
       ["State", (step) => STATES.indexOf(step.state), (step) => stateBadge(step.state)],
       has("item") && ["Item", (step) => step.item, (step) => brief(step.item)],
       ...outputs.map((name) => [name, (step) => step.outputs[name], (step) => brief(step.outputs[name])]),
-      ["Time", (step) => timeIn(step.phases, "running"), (step) => elapsed(step.started_at, step.finished_at)],
+      [
+        "Time",
+        (step) => timeIn(step.phases, "running"),
+        (step) => elapsed(step.started_at, step.finished_at),
+      ],
       has("reason") && ["Reason", (step) => step.reason, (step) => shorten(step.reason ?? "", 120)],
     ].filter(Boolean);
   }
@@ -52,7 +60,10 @@ export function groupPanel(choose) {
     const all = columns();
     const [, key] = all.find(([title]) => title === order.title) ?? all[0];
     // Steps that lack the value go last in either direction.
-    const { true: lacking = [], false: having = [] } = Object.groupBy(box.members, (step) => key(step) == null);
+    const { true: lacking = [], false: having = [] } = Object.groupBy(
+      box.members,
+      (step) => key(step) == null,
+    );
     const steps = [...having.sort((one, other) => order.sign * compare(key(one), key(other))), ...lacking];
     const showMore = () => {
       shown *= 4;
@@ -60,20 +71,33 @@ export function groupPanel(choose) {
     };
     patch(
       rows,
-      table(all.map(([title, , cell]) => [sorter(title), cell]), steps.slice(0, shown), (step) => step.name),
+      table(
+        all.map(([title, , cell]) => [sorter(title), cell]),
+        steps.slice(0, shown),
+        (step) => step.name,
+      ),
       steps.length > shown &&
-        el("div.actions.pager", el("span.muted", `${shown} of ${number(steps.length)}`), button("Show more", showMore)),
+        el(
+          "div.actions.pager",
+          el("span.muted", `${shown} of ${number(steps.length)}`),
+          button("Show more", showMore),
+        ),
     );
   }
 
   function update(model, choice) {
     box = choice.box;
-    patch(head, el("h2", box.title), el("span.muted", box.size));
-    const cell = ({ name, state }) => el("span", { "data-state": state, "data-step": name, title: `${name}: ${stateName(state)}` });
+    patch(head, el("h2", box.title), el("span.muted", box.size), el("span.push", enlarger()));
+    const cell = ({ name, state }) =>
+      el("span", { "data-state": state, "data-step": name, title: `${name}: ${stateName(state)}` });
     patch(
       summary,
-      el("div.actions", tally(box.members).map(([state, amount]) => stateBadge(state, `${number(amount)} `))),
-      box.members.length > PAGE / 2 && el("div.mosaic", { "aria-hidden": true }, box.members.slice(0, MOST_CELLS).map(cell)),
+      el(
+        "div.actions",
+        tally(box.members).map(([state, amount]) => stateBadge(state, `${number(amount)} `)),
+      ),
+      box.members.length > PAGE / 2 &&
+        el("div.mosaic", { "aria-hidden": true }, box.members.slice(0, MOST_CELLS).map(cell)),
     );
     drawRows();
   }

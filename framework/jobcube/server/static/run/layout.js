@@ -53,7 +53,9 @@ function untangle(columns, side) {
   for (const column of columns) {
     for (const spot of column) {
       const neighbours = spot[side];
-      spot.pull = neighbours.length ? neighbours.reduce((sum, each) => sum + each.y, 0) / neighbours.length : spot.y;
+      spot.pull = neighbours.length
+        ? neighbours.reduce((sum, each) => sum + each.y, 0) / neighbours.length
+        : spot.y;
     }
     stack(column.sort((one, other) => one.pull - other.pull));
   }

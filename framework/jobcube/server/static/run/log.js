@@ -16,7 +16,11 @@ function follow(run, source, view, hasEnded, signal) {
   let isBehind = true;
   return keepFresh(signal, async () => {
     const isLast = hasEnded(); // Asked before the read, so that the last read comes after the last write.
-    const { start, data } = await api.log(run, { ...source, offset: isBehind ? -KEPT_SIZE : next, limit: KEPT_SIZE }, signal);
+    const { start, data } = await api.log(
+      run,
+      { ...source, offset: isBehind ? -KEPT_SIZE : next, limit: KEPT_SIZE },
+      signal,
+    );
     if (start > next) {
       view.restart();
       decoder = new TextDecoder();
@@ -41,7 +45,10 @@ export function logPane(element, { run, signal, preferences }) {
       element.querySelector(`[name=${key}]`)?.focus();
     };
     const options = values.map((value) => [value, value]);
-    return values.length > 1 && el("label", label, select(options, chosen, { name: key, "aria-label": label, onchange }));
+    return (
+      values.length > 1 &&
+      el("label", label, select(options, chosen, { name: key, "aria-label": label, onchange }))
+    );
   }
 
   function open(attempt, replica) {
@@ -55,9 +62,22 @@ export function logPane(element, { run, signal, preferences }) {
       element,
       el(
         "div.toolbar",
-        picker("Attempt", "attempt", step.tries.map((each) => each.number), attempt.number),
+        picker(
+          "Attempt",
+          "attempt",
+          step.tries.map((each) => each.number),
+          attempt.number,
+        ),
         picker("Replica", "replica", attempt.replicas, replica),
-        el("label", el("input", { type: "checkbox", checked: preferences.wrap, onchange: ({ target }) => wrap(target.checked) }), "Wrap"),
+        el(
+          "label",
+          el("input", {
+            type: "checkbox",
+            checked: preferences.wrap,
+            onchange: ({ target }) => wrap(target.checked),
+          }),
+          "Wrap",
+        ),
         dropped,
         el("a.push", { href: api.logUrl(run, source), download }, "Download"),
       ),
@@ -76,7 +96,9 @@ export function logPane(element, { run, signal, preferences }) {
     step = latest;
     const attempt = step.tries.find((each) => each.number === Number(wanted.attempt)) ?? step.tries.at(-1);
     if (!attempt) return fill(element, empty("It has not run, so it has no log."));
-    const replica = attempt.replicas.includes(wanted.replica) ? wanted.replica : (attempt.replica ?? attempt.replicas[0]);
+    const replica = attempt.replicas.includes(wanted.replica)
+      ? wanted.replica
+      : (attempt.replica ?? attempt.replicas[0]);
     const key = [attempt.number, replica, step.tries.length].join();
     if (key !== shown) open(attempt, replica);
     shown = key;

@@ -14,7 +14,8 @@ export function buildModel(run, attempts, earlier) {
     const step = { ...report, name, parent: name.split("[")[0], tries: tries.get(name) ?? [] };
     step.phases = stepPhases(step);
     // A notebook that failed has no outputs, but has left its page.
-    step.mayHaveNotebook = "html" in step.outputs || (step.state === "failed" && run.templates?.includes("notebook"));
+    step.mayHaveNotebook =
+      "html" in step.outputs || (step.state === "failed" && run.templates.includes("notebook"));
     return step;
   });
   const shape = JSON.stringify([run.needs, run.final_steps]);
@@ -31,9 +32,16 @@ export function buildModel(run, attempts, earlier) {
 
 /** The step that most needs a look. Among equals, the one that is `shown` stays. */
 function mostPressing(steps, shown) {
-  const state = STATES.slice(0, STATES.indexOf("cancelled")).find((each) => steps.some((step) => step.state === each));
+  const state = STATES.slice(0, STATES.indexOf("cancelled")).find((each) =>
+    steps.some((step) => step.state === each),
+  );
   const equals = steps.filter((step) => step.state === state);
-  return equals.find((step) => step.name === shown) ?? equals[0] ?? steps.findLast((step) => step.started_at) ?? steps[0];
+  return (
+    equals.find((step) => step.name === shown) ??
+    equals[0] ??
+    steps.findLast((step) => step.started_at) ??
+    steps[0]
+  );
 }
 
 /** `{id, box, step}`, with no step for a group. */

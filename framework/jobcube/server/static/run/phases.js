@@ -32,7 +32,8 @@ export function stepPhases(step) {
   const phases = step.tries.flatMap((_, index) => attemptPhases(step, index));
   const [from, to] = [waitingSince(step, step.tries.at(-1)), seconds(step.finished_at) ?? now()];
   // A wait that has led to no attempt, or to none yet.
-  if (["queued", "cancelled"].includes(step.state) && from < to) phases.push({ phase: "queued", state: "queued", from, to });
+  if (["queued", "cancelled"].includes(step.state) && from < to)
+    phases.push({ phase: "queued", state: "queued", from, to });
   return phases;
 }
 
@@ -56,7 +57,8 @@ export function timeAxis(phases) {
     if (from - end > SHORTEST_CUT) gaps.push({ from: end, length: from - end });
     end = Math.max(end, to);
   }
-  const offset = (time) => gaps.reduce((left, gap) => left - (time > gap.from ? gap.length : 0), time - start);
+  const offset = (time) =>
+    gaps.reduce((left, gap) => left - (time > gap.from ? gap.length : 0), time - start);
   const length = Math.max(offset(end), 0.001);
   const percent = (time) => (100 * offset(time)) / length;
   return {

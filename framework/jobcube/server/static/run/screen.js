@@ -29,7 +29,10 @@ export function screen(onDrop) {
     unfinished = all.slice(end).slice(-LONGEST_LINE);
     last.textContent = visible(unfinished);
     if (all.length - end > LONGEST_LINE) onDrop();
-    while (element.children.length > MOST_BLOCKS || size - element.firstChild.textContent.length > KEPT_SIZE) {
+    while (
+      element.children.length > MOST_BLOCKS ||
+      size - element.firstChild.textContent.length > KEPT_SIZE
+    ) {
       size -= element.firstChild.textContent.length;
       element.firstChild.remove();
       onDrop();

@@ -35,7 +35,8 @@ function attemptsTable(step) {
   );
 }
 
-const outputsTable = ({ outputs }) => (Object.keys(outputs).length ? valueTable(outputs) : empty("It has no outputs."));
+const outputsTable = ({ outputs }) =>
+  Object.keys(outputs).length ? valueTable(outputs) : empty("It has no outputs.");
 
 // A pane is `(element, context) => (step) => void`: it sets itself up, and gives its update.
 const drawnBy = (draw) => (element) => (step) => patch(element, draw(step));
@@ -44,7 +45,7 @@ const TABS = {
   Attempts: { pane: drawnBy(attemptsTable), amount: (step) => step.tries.length },
   Outputs: { pane: drawnBy(outputsTable), amount: (step) => Object.keys(step.outputs).length },
   Files: { pane: filesPane },
-  Notebook: { pane: notebookPane, applies: (step) => Boolean(step.mayHaveNotebook) },
+  Notebook: { pane: notebookPane, applies: (step) => step.mayHaveNotebook },
 };
 
 function summaryOf(step, needs, choose) {
@@ -54,7 +55,13 @@ function summaryOf(step, needs, choose) {
     ["Item", step.item != null && el("code", shorten(asText(step.item), 300))],
     ["GPU", step.gpu_type],
     ["Queue", step.queue],
-    ["Needs", needs.length > 0 && [needs.slice(0, NEEDS_SHOWN).map((name, index) => [index > 0 && ", ", link(name)]), more && ` ${more}`]],
+    [
+      "Needs",
+      needs.length > 0 && [
+        needs.slice(0, NEEDS_SHOWN).map((name, index) => [index > 0 && ", ", link(name)]),
+        more && ` ${more}`,
+      ],
+    ],
   ];
   return [
     step.reason && notice(step.state === "failed" ? "bad" : "plain", step.reason),
@@ -63,7 +70,7 @@ function summaryOf(step, needs, choose) {
   ];
 }
 
-export function stepPanel({ run, signal, preferences, choose }) {
+export function stepPanel({ run, signal, preferences, choose, enlarger }) {
   const [head, summary] = [el("header"), el("div.summary.stack")];
   const tabs = chooseByArrows(el("div.tabs", { role: "tablist", "aria-label": "About the step" }));
   const holder = el("div.pane", { role: "tabpanel", id: "step-pane" });
@@ -80,7 +87,11 @@ export function stepPanel({ run, signal, preferences, choose }) {
       };
       const amount = TABS[name].amount?.(step);
       const state = { "aria-selected": name === wanted, tabindex: name === wanted ? 0 : -1 };
-      return button([name, amount > 0 && el("span.chip", amount)], show, { role: "tab", "aria-controls": holder.id, ...state });
+      return button([name, amount > 0 && el("span.chip", amount)], show, {
+        role: "tab",
+        "aria-controls": holder.id,
+        ...state,
+      });
     };
     patch(tabs, names.map(tab));
     if (wanted !== open) {
@@ -100,7 +111,11 @@ export function stepPanel({ run, signal, preferences, choose }) {
       el("h2", step.name),
       stateBadge(step.state),
       el("span.muted", elapsed(step.started_at, step.finished_at)),
-      box.isGroup && button(`All ${box.size}`, () => choose(box.id), { class: "quiet push" }),
+      el(
+        "span.push",
+        box.isGroup && button(`All ${box.size}`, () => choose(box.id), { class: "quiet" }),
+        enlarger(),
+      ),
     );
     patch(summary, summaryOf(step, model.run.needs[step.parent] ?? [], choose));
     drawTabs();

@@ -9,14 +9,24 @@ import { PHASES, timeAxis, timeIn } from "./phases.js";
 const ROW_HEIGHT = 26;
 const TICK_WIDTH = 60;
 
-const mark = (phase, state, attributes) => el("span.phase", { "data-phase": phase, "data-state": state, ...attributes });
+const mark = (phase, state, attributes) =>
+  el("span.phase", { "data-phase": phase, "data-state": state, ...attributes });
 
 export function timelineView(choose, signal) {
-  const search = input({ type: "search", "aria-label": "Find a step", placeholder: "Find a step", oninput: refilter });
+  const search = input({
+    type: "search",
+    "aria-label": "Find a step",
+    placeholder: "Find a step",
+    oninput: refilter,
+  });
   const states = [["", "Any state"], ...STATES.map((state) => [state, stateName(state)])];
   const wanted = select(states, "", { "aria-label": "State of steps", onchange: refilter });
   const [ticks, sheet, legend] = [el("div.track"), el("div", { role: "none" }), el("div.legend")];
-  const list = el("div.rows", { role: "listbox", "aria-label": "Steps", tabindex: 0, onscroll: drawRows, onkeydown }, sheet);
+  const list = el(
+    "div.rows",
+    { role: "listbox", "aria-label": "Steps", tabindex: 0, onscroll: drawRows, onkeydown },
+    sheet,
+  );
   const element = el(
     "section.card.timeline",
     el("header", el("h2", "Timeline"), el("div.actions.push", search, wanted)),
@@ -30,7 +40,10 @@ export function timelineView(choose, signal) {
   function row(step, index) {
     const bars = step.phases.map(({ phase, state, from, to }) => {
       const [left, right] = [axis.percent(from), axis.percent(to)];
-      return mark(phase, state, { title: `${phase} for ${span(to - from)}`, style: `left: ${left}%; width: ${right - left}%` });
+      return mark(phase, state, {
+        title: `${phase} for ${span(to - from)}`,
+        style: `left: ${left}%; width: ${right - left}%`,
+      });
     });
     const cuts = axis.cuts.map((cut) => el("span.cut", { style: `left: ${cut.at}%` }));
     return el(
@@ -54,18 +67,26 @@ export function timelineView(choose, signal) {
   function drawRows() {
     const first = Math.max(0, Math.floor(list.scrollTop / ROW_HEIGHT) - 5);
     const inView = steps.slice(first, first + Math.ceil(list.clientHeight / ROW_HEIGHT) + 10);
-    patch(sheet, inView.map((step, index) => row(step, first + index)));
+    patch(
+      sheet,
+      inView.map((step, index) => row(step, first + index)),
+    );
     list.setAttribute("aria-activedescendant", sheet.querySelector("[aria-selected=true]")?.id ?? "");
   }
 
   function draw() {
     const text = search.value.trim().toLowerCase();
-    steps = model.steps.filter((step) => step.name.toLowerCase().includes(text) && [step.state, ""].includes(wanted.value));
+    steps = model.steps.filter(
+      (step) => step.name.toLowerCase().includes(text) && [step.state, ""].includes(wanted.value),
+    );
     sheet.style.height = `${steps.length * ROW_HEIGHT}px`;
     const phases = steps.flatMap((step) => step.phases);
     axis = timeAxis(phases);
     const labels = phases.length ? axis.ticks(Math.max(2, ticks.clientWidth / TICK_WIDTH)) : [];
-    patch(ticks, labels.map(({ time, at }) => el("span", { style: `left: ${at}%` }, time ? span(time) : "0")));
+    patch(
+      ticks,
+      labels.map(({ time, at }) => el("span", { style: `left: ${at}%` }, time ? span(time) : "0")),
+    );
     const idle = axis.cuts.reduce((sum, cut) => sum + cut.length, 0);
     patch(
       legend,

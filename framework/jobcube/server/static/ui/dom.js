@@ -8,7 +8,8 @@ const present = (children) => children.flat(Infinity).filter((child) => child ||
 function build(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node[name] = value;
-    else if (name === "style") node.style.cssText = value; // The policy forbids the attribute.
+    else if (name === "style")
+      node.style.cssText = value; // The policy forbids the attribute.
     else if (name.startsWith("aria-") && value != null) node.setAttribute(name, value);
     else if (value != null && value !== false) node.setAttribute(name, value === true ? "" : value);
   }

@@ -5,12 +5,14 @@ const failing = new Set();
 
 function showConnection() {
   const [error] = [...failing].map((each) => each.error);
-  document.getElementById("connection").textContent = error ? `${error.message} This page is out of date; trying again.` : "";
+  document.getElementById("connection").textContent = error
+    ? `${error.message} This page is out of date; trying again.`
+    : "";
 }
 
 /**
  * Run `refresh` now, and again after the milliseconds that it returns, until it returns nothing.
- * A first failure is thrown. Later ones are shown and retried. The result is a function that refreshes at once.
+ * A first failure is thrown. Later ones are shown and retried. The result refreshes at once.
  */
 export async function keepFresh(signal, refresh) {
   const trouble = {};

@@ -5,7 +5,8 @@ export function queryString(values) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-export const address = (parts, query = {}) => `#/${parts.map(encodeURIComponent).join("/")}${queryString(query)}`;
+export const address = (parts, query = {}) =>
+  `#/${parts.map(encodeURIComponent).join("/")}${queryString(query)}`;
 
 export function currentRoute() {
   const [path, ...query] = location.hash.replace(/^#\/?/, "").split("?");

@@ -35,15 +35,27 @@ export function table(columns, rows, key) {
     "div.scroll",
     el(
       "table",
-      el("thead", el("tr", shown.map(([title, , kind]) => el("th", { scope: "col", class: kind }, title)))),
-      el("tbody", rows.map((row) => el("tr", { "data-key": key?.(row) }, cells(row)))),
+      el(
+        "thead",
+        el(
+          "tr",
+          shown.map(([title, , kind]) => el("th", { scope: "col", class: kind }, title)),
+        ),
+      ),
+      el(
+        "tbody",
+        rows.map((row) => el("tr", { "data-key": key?.(row) }, cells(row))),
+      ),
     ),
   );
 }
 
 /** `[name, content]` pairs. Those with no content are left out. */
 export const facts = (pairs) =>
-  el("dl.facts", pairs.map(([name, content]) => content && el("div", el("dt", name), el("dd", content))));
+  el(
+    "dl.facts",
+    pairs.map(([name, content]) => content && el("div", el("dt", name), el("dd", content))),
+  );
 
 export const valueTable = (values) =>
   table(
@@ -56,7 +68,11 @@ export const valueTable = (values) =>
 
 /** A message that outlives the control that caused it. */
 export function announce(message) {
-  const note = el("div.toast", message, button("Dismiss", () => note.remove()));
+  const note = el(
+    "div.toast",
+    message,
+    button("Dismiss", () => note.remove()),
+  );
   document.getElementById("messages").replaceChildren(note);
 }
 
