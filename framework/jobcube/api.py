@@ -33,7 +33,8 @@ def _runs(config: File | None = None, backend: str | None = None) -> "Runs | Rem
 def load(source: File | Mapping[str, Any], *, config: File | None = None) -> Pipeline:
     """Read and check a pipeline. Raises InvalidInput, whose `problems` lists every mistake."""
     return pipelines.load(
-        source if isinstance(source, Mapping) else Path(source), load_config(config and fspath(config))
+        source if isinstance(source, Mapping) else Path(source),
+        load_config(fspath(config) if config else None),
     )
 
 

@@ -2,8 +2,8 @@
 
 import io
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 import msgspec
@@ -38,7 +38,7 @@ def schedule() -> None:
     """Have the server run pipelines at set times."""
 
 
-def subcommand(name: str) -> Any:
+def subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
     return lambda function: schedule.command(name)(config_option(server_option(json_option(function))))
 
 

@@ -14,11 +14,12 @@ from jobcube.errors import InvalidInput, Problem
 from jobcube.pipelines.body import Findings
 from jobcube.pipelines.files import find_files
 from jobcube.pipelines.graph import cycles
+from jobcube.pipelines.instances import mistakes_with
 from jobcube.pipelines.interpolation import Mistake, leaves
 from jobcube.pipelines.keys import PipelineKeys
 from jobcube.pipelines.limits import MAX_EXPRESSIONS, MAX_STEPS
 from jobcube.pipelines.model import Pipeline, Step
-from jobcube.pipelines.params import declare_params
+from jobcube.pipelines.params import declare_params, usable_params
 from jobcube.pipelines.references import Names
 from jobcube.pipelines.schedule import Schedule
 from jobcube.pipelines.steps import StepReader
@@ -31,8 +32,12 @@ def load(
     *,
     base: Path | None = None,
     template_paths: Sequence[Path] | None = None,
+    params: Mapping[str, Any] | None = None,
 ) -> Pipeline:
-    """`base` replaces the folder that `files` are found in, and `template_paths` the search path."""
+    """`base` replaces the folder that `files` are found in, and `template_paths` the search path.
+
+    With the `params` that a run would get, a refusal also lists the mistakes that depend on them.
+    """
     file = None if isinstance(source, Mapping) else str(source)
     data = read_source(source)
     base = Path(os.path.abspath(base or os.path.dirname(file or "")))
@@ -43,37 +48,65 @@ def load(
 
     findings.previewing = False
     keys = findings.decode(document, PipelineKeys)
-    params = declare_params(keys.get("params", {}), findings)
+    declared = declare_params(keys.get("params", {}), findings)
     files = find_files(keys.get("files", ()), base, findings)
     findings.previewing = True
     catalogue = Catalogue(search_paths(base, config) if template_paths is None else template_paths)
     reader = StepReader(keys.get("defaults"), catalogue, findings)
     steps = _read_steps(keys, reader)
-    names = Names(params, steps, reader.declaring, findings)
+    names = Names(declared, steps, findings)
     for name, step in steps.items():
         if needs := names.needs_of(step, reader.needs_nodes[name]):
             steps[name] = replace(step, needs=needs)
     for cycle in cycles({name: step.needs for name, step in steps.items()}):
+        names.unresolved.update(cycle)
         message = f"steps need each other in a cycle: {' -> '.join(cycle)}"
         findings.problems.append(Problem(message, file, steps[cycle[0]].line, cycle[0]))
 
-    findings.problems[:] = _once_for_defaults(findings.problems, keys.get("defaults"), steps)
-    findings.finish()
-    schedule = keys.get("schedule")
-    return Pipeline(
+    schedule = _schedule(keys.get("schedule"), document, findings)
+    pipeline = Pipeline(
         name=keys.get("name") or (Path(file).stem if file else "pipeline"),
         file=file,
         base=base,
         source=data,
-        params=params,
-        param_lines={str(name): line_of(name) for name in document["params"]} if params else {},
+        params=declared,
+        param_lines={str(name): line_of(name) for name in document["params"]} if declared else {},
         files=files,
         parallelism=keys.get("parallelism"),
         private_workspaces="workspace" in keys,
         steps=steps,
-        schedule=Schedule(cron=schedule) if isinstance(schedule, str) else schedule and Schedule(**schedule),
-        warnings=tuple(findings.problems),
+        schedule=schedule,
     )
+    if params is not None:
+        _add_mistakes_with(params, pipeline, names.unresolved, findings.problems)
+    findings.problems[:] = _once_for_defaults(findings.problems, keys.get("defaults"), steps)
+    findings.finish()
+    return replace(pipeline, warnings=tuple(findings.problems))
+
+
+def _add_mistakes_with(
+    params: Mapping[str, Any], pipeline: Pipeline, unresolved: set[str], problems: list[Problem]
+) -> None:
+    """Only to a refusal: whoever gets a pipeline previews it anyway, with more at hand."""
+    if all(problem.warning for problem in problems) and not usable_params(pipeline, params)[1]:
+        return
+    steps = {
+        name: replace(step, needs=tuple(other for other in step.needs if other not in unresolved))
+        for name, step in pipeline.steps.items()
+        if name not in unresolved
+    }
+    known = set(problems)
+    problems += [
+        found for found in mistakes_with(replace(pipeline, steps=steps), params) if found not in known
+    ]
+
+
+def _schedule(written: Any, document: Mapping[str, Any], findings: Findings) -> Schedule | None:
+    if not isinstance(written, dict):
+        return written and Schedule(cron=written)
+    if "cron" not in document["schedule"]:
+        findings.report(document["schedule"], "the key 'cron' is required", "schedule")
+    return Schedule(**written) if "cron" in written else None
 
 
 def read_source(source: str | Path | Mapping[str, Any]) -> bytes:

@@ -14,7 +14,8 @@ from jobcube.placement.quantities import describe_amount, parse_quantity
 from jobcube.workload import PLACEHOLDER, Attempt
 
 SIZES = frozenset({"cpu", "memory", "ephemeral-storage"})
-_POD = """activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
+_POD = """containerConcurrency
+    activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
     enableServiceLinks hostAliases hostname imagePullSecrets initContainers nodeSelector priorityClassName
     restartPolicy runtimeClassName schedulerName securityContext serviceAccount serviceAccountName
     shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations topologySpreadConstraints
@@ -62,7 +63,7 @@ class Admission:
         self._images = {config.default_image, *config.images.values()}
         pulls = (entry.get("name") for entry in config.kubernetes.pod.get("imagePullSecrets") or ())
         self._pull_secrets = tuple(filter(None, pulls))
-        own = (config.storage and config.storage.secret, config.callback and config.callback.secret)
+        own = (section.secret for section in (config.storage, config.callback) if section)
         self._secrets = (*policy.secrets, *filter(None, own))
 
     def __call__(self, manifest: Manifest) -> None:
@@ -75,7 +76,9 @@ class Admission:
 
     def _manifest(self, manifest: Manifest) -> Iterator[str]:
         kind, spec = manifest["kind"], manifest.get("spec", {})
-        if kind == "Service":
+        if manifest["apiVersion"].startswith("serving.knative.dev/"):
+            yield from self._groups([spec], manifest)
+        elif kind == "Service":
             yield from _unknown(spec, _SERVICE, "a Service")
             if spec.get("type", "ClusterIP") != "ClusterIP":
                 yield f"a Service may not be of type {spec['type']}"
@@ -91,23 +94,24 @@ class Admission:
             yield from self._replicas(spec.get("maxReplicas", 0))
 
     def _groups(self, groups: Iterable[Object], manifest: Manifest) -> Iterator[str]:
-        policy, replicas = self._policy, 0
-        for group in groups:
-            replicas += group.get("replicas") or group.get("completions") or 1
-            yield from self._pod(group["template"]["spec"])
         # The roles of one attempt may be spread over several objects, and only it knows a share from a card.
-        if holder := manifest["metadata"].get("annotations", {}).get(labels.HOLDER):
-            roles = json.decode(holder, type=Attempt).roles
-            replicas = max(replicas, sum(role.replicas for role in roles))
-            if (gpus := max(role.resources.gpu.count for role in roles)) > policy.max_gpus:
-                yield f"{gpus} GPUs in a pod are over the limit of {policy.max_gpus} (max_gpus)"
-        yield from self._replicas(replicas)
+        attempt = json.decode(manifest["metadata"]["annotations"][labels.HOLDER], type=Attempt)
+        gpus = max(role.resources.gpu.count for role in attempt.roles)
+        if gpus > self._policy.max_gpus:
+            yield f"{gpus} GPUs in a pod are over the limit of {self._policy.max_gpus} (max_gpus)"
+        yield from self._replicas(sum(role.replicas for role in attempt.roles))
+        for group in groups:
+            yield from self._replicas(group.get("replicas") or group.get("completions") or 1)
+            yield from self._pod(
+                group["template"]["spec"], awaits_gpus=bool(gpus and not attempt.placement.slot)
+            )
 
     def _replicas(self, count: int) -> Iterator[str]:
         if count > self._policy.max_replicas:
             yield f"{count} replicas are over the limit of {self._policy.max_replicas} (max_replicas)"
 
-    def _pod(self, spec: Object) -> Iterator[str]:
+    def _pod(self, spec: Object, awaits_gpus: bool) -> Iterator[str]:
+        """At submit, a pod does not yet carry the GPUs that a queue will grant it."""
         policy = self._policy
         yield from _unknown(spec, _POD, "a pod")
         yield from self._security(spec)
@@ -132,7 +136,7 @@ class Admission:
                 yield from self._source(source)
         starters, containers = spec.get("initContainers", []), spec["containers"]
         for container in (*starters, *containers):
-            yield from self._container(container, shared)
+            yield from self._container(container, shared, awaits_gpus)
         lasting = [*containers, *(each for each in starters if each.get("restartPolicy"))]
         for name, ceiling in (("cpu", policy.max_cpu), ("memory", policy.max_memory)):
             total = max(
@@ -142,7 +146,7 @@ class Admission:
                 asked, most = (describe_amount(name, round(each * 1000)) for each in (total, ceiling))
                 yield f"{name} {asked} in a pod is over the limit of {most} (max_{name})"
 
-    def _container(self, container: Object, shared: list[str]) -> Iterator[str]:
+    def _container(self, container: Object, shared: list[str], awaits_gpus: bool) -> Iterator[str]:
         name, image = container["name"], container["image"]
         yield from _unknown(container, _CONTAINER, "a container")
         yield from self._security(container)
@@ -153,7 +157,7 @@ class Admission:
             yield f"the container {name} needs limits for cpu and memory"
         # With NVIDIA's runtime this variable hands out cards, whatever the pod asked for.
         visible = [entry.get("value") for entry in container.get("env", ()) if entry["name"] == _VISIBLE]
-        if container.get("resources", {}).get("limits", {}).keys() - SIZES:
+        if awaits_gpus or container.get("resources", {}).get("limits", {}).keys() - SIZES:
             if set(visible) - {"void"}:
                 yield f"{_VISIBLE} may not be set"
         elif visible != ["void"]:

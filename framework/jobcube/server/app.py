@@ -6,6 +6,7 @@ import resource
 import shutil
 import socket
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -19,14 +20,15 @@ from jobcube.config import Config
 from jobcube.errors import Conflict, InvalidInput
 from jobcube.folders import ServerFolder
 from jobcube.server import pages, replies, retention, ticker
-from jobcube.server.carrier import Carrier
+from jobcube.server.carrier import THREADS, Carrier
 from jobcube.server.guard import Guard
 from jobcube.server.hardware import Hardware
-from jobcube.server.routes import access, catalogue, files, health, runs, schedules, streams
+from jobcube.server.routes import access, catalogue, files, health, runs, schedules, services, streams
 from jobcube.server.tokens import Tokens
 from jobcube.server.workspaces import Workspaces
 from jobcube.store.ownership import Ownership
 from jobcube.store.store import Store
+from jobcube.templates import bounds
 
 
 class _Application(FastAPI):
@@ -41,6 +43,7 @@ class _Application(FastAPI):
 def create_app(carrier: Carrier, wake: int) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
         carrier.start()
         carrier.spawn(ticker.keep_time(carrier, wake))
         if carrier.settings.retention:
@@ -57,7 +60,7 @@ def create_app(carrier: Carrier, wake: int) -> FastAPI:
     app.state.carrier, app.state.workspaces = carrier, Workspaces(carrier)
     app.state.hardware = Hardware(carrier.config)
     app.state.limiters, app.state.stopping = {}, False
-    for module in (runs, streams, files, catalogue, schedules, access):
+    for module in (runs, streams, files, catalogue, schedules, services, access):
         app.include_router(module.route.router, prefix="/api/v1")
     app.include_router(health.route.router)
     app.include_router(pages.router)
@@ -85,6 +88,7 @@ def serve(config: Config, home: Path, say: Callable[[str], None]) -> None:
             say(f"The administrator's token, shown only this once: {Tokens(store).create('admin', True)}")
         say(f"Serving on {address}")
         _allow_many_files()
+        bounds.enforce()
         options = uvicorn.Config(
             app, log_level="warning", timeout_graceful_shutdown=5, server_header=False, ws="none"
         )

@@ -10,7 +10,7 @@ import shutil
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -31,7 +31,7 @@ from jobcube.folders import ServerFolder
 from jobcube.pipelines.model import Pipeline
 from jobcube.server import callbacks, usage, vetting, webhooks
 from jobcube.server.admission import Admission
-from jobcube.server.tokens import Caller
+from jobcube.server.tokens import Caller, Tokens
 from jobcube.server.uploads import Upload
 from jobcube.store import reports
 from jobcube.store.database import transaction
@@ -41,6 +41,7 @@ from jobcube.store.store import Store
 from jobcube.workload import Attempt, Task
 
 MAX_BACKOFF = 60.0
+THREADS = 128  # With asyncio's few, some large copies would make all other runs wait.
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
@@ -66,6 +67,7 @@ class Carrier:
         self._locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._locks_lock = threading.Lock()
         self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(ThreadPoolExecutor(THREADS))
         self._stopping = asyncio.Event()
         self._tasks: set[Future[Any]] = set()
         self._thread = threading.Thread(target=self._serve, name="jobcube-runners")
@@ -205,11 +207,13 @@ class Carrier:
             }
 
         info = RunInfo(id=run, pipeline="", user=user, home=self.home)
+        standing = Tokens(self.store()).standing(user)
         return Hooks(
             vet=lambda task: vetting.vet(task, config, self.settings, user),
             policy=Admission(self.settings.policy, config, info),
             attempt_env=callback_env,
             masked=("CALLBACK_TOKEN",),
+            admin=bool(standing and standing.admin),
         )
 
     def _hooks_of(self, run: RunRecord) -> Hooks:

@@ -47,7 +47,9 @@ class Hardware:
             return Cards()
         pools = pools_of({name: gpu_type}, stocks_of(self._cluster.nodes, [gpu_type.resource_name]))
         stocks = [stock for pool in pools for stock in pool.stocks]
-        return Cards(sum(each.count for each in stocks), sum(map(self._free, stocks)) if self._sees_pods else None)
+        return Cards(
+            sum(each.count for each in stocks), sum(map(self._free, stocks)) if self._sees_pods else None
+        )
 
     async def _read(self) -> None:
         from jobcube.backends.kubernetes.client import Client

@@ -65,9 +65,8 @@ def handle_errors(app: FastAPI) -> None:
     async def known(request: Request, error: JobcubeError) -> Response:
         if not isinstance(error, InvalidInput):
             return error_reply(503, str(error))
-        return error_reply(
-            _STATUS.get(type(error), 422), str(error), list(map(problem_report, error.problems))
-        )
+        status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 422)
+        return error_reply(status, str(error), list(map(problem_report, error.problems)))
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:

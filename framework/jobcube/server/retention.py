@@ -5,7 +5,7 @@ import logging
 import time
 
 from jobcube.engine import upkeep
-from jobcube.errors import JobcubeError
+from jobcube.errors import InUse, JobcubeError
 from jobcube.server.carrier import Carrier
 from jobcube.server.schedules import Schedules
 
@@ -34,5 +34,7 @@ def _delete(carrier: Carrier, run: str | None, before: float) -> None:
             asyncio.run(upkeep.delete_cache(carrier.store(), carrier.config, before))
         elif (found := carrier.find(run)) and (found.finished_at or before) < before:  # Not resumed since.
             carrier.delete(run)
+    except InUse:
+        pass  # By a service, for as long as that lasts.
     except (JobcubeError, OSError) as error:
         log.warning("cannot delete %s: %s", f"run {run}" if run else "cached results", error)

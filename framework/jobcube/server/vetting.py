@@ -28,7 +28,11 @@ def vet(task: Task, config: Config, settings: ServeSettings, user: str) -> Task:
         mistakes.append(f"the queue '{task.queue}' is not one that steps may choose (queues)")
     if mistakes:
         raise refusal(mistakes)
-    if storage.uses(task, "callback") and (url := task.env.get("CALLBACK_BASE_URL")) and PLACEHOLDER not in url:
+    if (
+        storage.uses(task, "callback")
+        and (url := task.env.get("CALLBACK_BASE_URL"))
+        and PLACEHOLDER not in url
+    ):
         check_host(url, settings, "CALLBACK_BASE_URL")
     if config.backend == "local":
         return task

@@ -3,12 +3,14 @@
 Importing jsonschema takes longer than a whole small run, so a schema that only names a type does without.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 from jobcube.documents.scalars import as_number, describe
 from jobcube.errors import suggest
+from jobcube.templates.bounds import TooCostly, bounded
 from jobcube.templates.model import Schema
 
 Unknown = Callable[[str], bool]  # Whether a text stands for a value that is not known yet.
@@ -137,12 +139,18 @@ def mistakes(value: Any, schema: Schema, root: Schema, unknown: Unknown | None =
         and ("type" not in schema or type(value) in TYPES[schema["type"]][0])
     ):
         return []
+    try:
+        return bounded(schema, _mistakes, value, schema, root, unknown)
+    except TooCostly as error:
+        return [((), str(error))]
+
+
+def _mistakes(value: Any, schema: Schema, root: Schema, unknown: Unknown | None) -> list[Mistake]:
     from referencing import Registry
 
     errors = _validator()(root, registry=Registry()).evolve(schema=schema).iter_errors(value)
-    return [
-        (tuple(error.absolute_path), _explain(error)) for error in errors if not _undecided(error, unknown)
-    ]
+    decided = (error for error in errors if not _undecided(error, unknown))
+    return list(dict.fromkeys((tuple(error.absolute_path), _explain(error)) for error in decided))
 
 
 @cache
@@ -182,9 +190,11 @@ def _explain(error: Any) -> str:
     if keyword in BOUNDS:
         return f"must be {BOUNDS[keyword]} {rule}, not {error.instance}"
     if keyword == "enum":
-        choices = [str(choice) for choice in rule]
+        choices = [choice if isinstance(choice, str) else json.dumps(choice) for choice in rule]
         nearest = suggest(str(error.instance), choices)
         return f"expected one of {', '.join(choices)}, not {given}{nearest if nearest.endswith('?') else ''}"
+    if keyword in ("anyOf", "oneOf") and error.context and not any(each.path for each in error.context):
+        return ", or else ".join(dict.fromkeys(map(_explain, error.context[:5])))
     if keyword == "pattern":
         return f"{given} does not match the pattern {rule}"
     if keyword in ("minLength", "minItems") and rule == 1:

@@ -9,6 +9,7 @@ from jobcube.documents.nodes import Text
 from jobcube.documents.reader import MAX_DEPTH
 from jobcube.errors import suggest
 from jobcube.templates import validation
+from jobcube.templates.bounds import bounded
 from jobcube.templates.model import Schema
 from jobcube.templates.validation import TYPES, Unknown
 
@@ -25,7 +26,10 @@ _CONVERTERS: dict[str, Callable[[object], Any]] = {
 
 def typed(node: Any, schema: Schema, unknown: Unknown | None = None, root: Schema | None = None) -> Any:
     """The plain, checked value of a node, a text or a Python value. `root` is where a `$ref` points."""
-    root = root or schema
+    return bounded(schema, _typed, node, schema, unknown, root or schema)
+
+
+def _typed(node: Any, schema: Schema, unknown: Unknown | None, root: Schema) -> Any:
     value = coerce(node, schema, root, unknown)
     if found := validation.mistakes(value, schema, root, unknown):
         raise ValueError("; ".join(map(spell, found[:5])))
@@ -62,7 +66,7 @@ def as_schema(node: Any) -> Schema:
     if found := validation.schema_mistakes(schema):
         raise ValueError("; ".join(map(spell, found)))
     if "enum" in schema and "type" in schema:
-        schema["enum"] = [coerce(choice, schema, schema) for choice in node["enum"]]
+        schema["enum"] = [bounded(schema, coerce, choice, schema, schema) for choice in node["enum"]]
     if schema.get("default") is not None:
         try:
             schema["default"] = typed(node["default"], schema)
@@ -118,7 +122,13 @@ def coerce(node: Any, schema: Any, root: Schema, unknown: Unknown | None = None,
             coerce(item, first[index] if index < len(first) else others, root, unknown, depth + 1)
             for index, item in enumerate(node)
         ]
-    return _scalar(node, names)
+    value = _scalar(node, names)
+    if isinstance(node, Text) and not isinstance(value, str | None) and as_text(value) != node:
+        if node in schema.get("enum", ()):
+            return str(node)
+        if schema.get("x-keep-text"):  # The launcher knows the type that is wanted, and the schema does not.
+            return {"value": value, "x-text": str(node)}
+    return value
 
 
 def _from_text(text: str, schema: Schema) -> Any:
@@ -129,7 +139,7 @@ def _from_text(text: str, schema: Schema) -> Any:
         to_commas = str.maketrans(dict.fromkeys(schema["x-separators"], ","))
         return [item.strip() for item in text.translate(to_commas).split(",") if item.strip()]
     try:
-        return json.loads(text, parse_constant=str)
+        return json.loads(text, parse_float=Text, parse_constant=str)
     except (ValueError, RecursionError):
         if text.lstrip().startswith(("[", "{")):
             raise ValueError(f"{scalars.describe(text)} is not valid JSON") from None

@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from pydantic import BaseModel, ConfigDict
 
 from jobcube import queues
+from jobcube.documents import to_data
 from jobcube.errors import InvalidInput
 from jobcube.queues import Snapshot, Ticket
 from jobcube.scheduling import catalogue, explain
@@ -47,7 +48,11 @@ class TemplateList(Struct):
 
 
 def _public(template: Template) -> Template:
-    return replace(template, program=replace(template.program, folder=""))
+    return replace(
+        template,
+        program=replace(template.program, folder=""),
+        examples=tuple(map(to_data, template.examples)),
+    )
 
 
 @route("GET", "/templates")

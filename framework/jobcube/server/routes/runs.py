@@ -40,6 +40,7 @@ class RunPage(Struct):
 class RunDetail(RunReport, frozen=True, kw_only=True):
     needs: dict[str, tuple[str, ...]]
     final_steps: tuple[str, ...]
+    templates: list[str]
     scheduled_at: str | None
     last_event: int  # This report is at least as new as that event.
 
@@ -125,9 +126,10 @@ def _detail(server: Carrier, run: RunRecord) -> RunDetail:
     last_event = store.last_event(run.id)
     report = reports.report(store, store.find_run(run.id))
     return RunDetail(
-        **asdict(report) | {"reason": _reason(server, report)},
+        **asdict(replace(report, reason=_reason(server, report))),
         needs=run.spec.needs,
         final_steps=run.spec.final_steps,
+        templates=sorted(run.spec.inputs.template_digests),
         scheduled_at=run.spec.scheduled_at,
         last_event=last_event,
     )

@@ -22,7 +22,7 @@ from jobcube.store.records import Event
 from jobcube.store.store import Store
 
 route = Routes("runs")
-KEEP_ALIVE_SECONDS = 15
+KEEP_ALIVE_SECONDS = 0.25  # A command line notices Ctrl-C between messages.
 _HUGE = 2**62
 
 

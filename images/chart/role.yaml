@@ -1,0 +1,1 @@
+../../framework/jobcube/backends/kubernetes/role.yaml
