@@ -36,7 +36,7 @@ class Proxy:
         return fault
 
     def upset(self, effect, pattern="watch=true"):
-        """Make the open streams "stall", be "cut" or "expire". Returns how many there were."""
+        """Make the open streams "stall", be "cut", "garble" or "expire". Returns how many there were."""
         return self._call(self._upset(effect, pattern))
 
     def count(self, pattern):
@@ -72,6 +72,8 @@ class Proxy:
             stream["stalled"] = True
             if effect == "expire":
                 await reply.write(json.dumps(EXPIRED).encode() + b"\n")
+            elif effect == "garble":
+                await reply.write(b"\n<html>\n")
             elif effect == "cut":
                 stream["transport"].abort()
         return len(streams)

@@ -68,7 +68,7 @@ async def test_a_watch_misses_nothing_when_it_is_cut_stalls_or_expires(client, p
 
     watching = asyncio.create_task(watch())
     assert await changes.get() == ("SYNCED", {})
-    for effect in ("cut", "stall"):
+    for effect in ("cut", "stall", "garble"):
         await upset(effect)
         await client.create(config_map(effect))
         assert await changes.get() == ("ADDED", effect)
@@ -80,18 +80,20 @@ async def test_a_watch_misses_nothing_when_it_is_cut_stalls_or_expires(client, p
     await client.delete(CONFIG_MAPS, "cut")
     await client.create(config_map("later"))
     outage.times = 0
-    seen = {await changes.get() for _ in range(3)}
-    assert seen == {("DELETED", "cut"), ("ADDED", "later"), ("MODIFIED", "stall")}
+    seen = {await changes.get() for _ in range(4)}
+    assert seen == {("DELETED", "cut"), ("ADDED", "later"), ("MODIFIED", "stall"), ("MODIFIED", "garble")}
     watching.cancel()
 
 
-async def test_an_exec_plugin_is_asked_again_when_its_token_stops_working(tenant):
-    namespace, token = tenant.namespace, write("token", "expired")
+@pytest.mark.parametrize("first", ["expired", "crash"])
+async def test_an_exec_plugin_is_asked_again_when_it_fails_or_its_token_does(tenant, first):
+    namespace, token = tenant.namespace, write("token", first)
     plugin = f"""
         import json, pathlib
         path = pathlib.Path({str(token)!r})
         status = {{"token": path.read_text()}}
         path.write_text({tenant.token!r})
+        assert status["token"] != "crash"
         version = "client.authentication.k8s.io/v1"
         print(json.dumps({{"apiVersion": version, "kind": "ExecCredential", "status": status}}))
     """

@@ -1,12 +1,16 @@
 """How steps start, wait and fail to start, for a user with only the documented Role."""
 
 import asyncio
+import re
+from pathlib import Path
+
+import yaml
 
 from jobcube.backends.kubernetes import has_ended
 from jobcube.config import load_config
 from jobcube.workload import Attempt
 from tests.kubernetes.steps import GATE, open_gate, pipeline, reason_of, saved_log
-from tests.support import installed, wait_for, write
+from tests.support import REPO, installed, wait_for, write
 from tests.support.cluster import BUSYBOX, PYTHON
 
 
@@ -31,6 +35,7 @@ def test_each_cause_of_failure_is_named(tenant, namespace, jobcube):
             "out of memory (OOMKilled) at its limit of 64Mi",
         ),
         "survivor": ({"run": f"({eat}) || true", "resources": {"memory": "64Mi"}}, "out of memory"),
+        "shell": ({"env": {"PATH": "/nowhere"}}, "has no sh"),
         "killed": ({"run": "kill -9 $$"}, "exited with code 137"),
     }
     steps = {name: {"run": "true"} | keys for name, (keys, _) in cases.items()}
@@ -116,6 +121,20 @@ def test_sidecars_entry_points_and_installs(tenant, namespace, jobcube, home):
     assert (folder, seen_namespace) == ("/", namespace.name)
     assert saved_log(home, "install") == b"imported\n"
     assert namespace.objects() == []
+
+
+def test_a_restricted_namespace_denies_by_name_and_accepts_the_documented_patch(tenant, namespace, jobcube):
+    namespace.kubectl("label", "namespace", namespace.name, "pod-security.kubernetes.io/enforce=restricted")
+    namespace.volume.chmod(0o777)
+    namespace.configure(kubernetes={"start_grace": 0.5})
+    path = pipeline({"a": {"run": "echo made >result"}})
+    assert "violates PodSecurity" in jobcube.json("run", path, code=1)["steps"]["a"]["reason"]
+
+    manual = (REPO / "docs" / "kubernetes.md").read_text()
+    namespace.configure(**yaml.safe_load(re.search(r"```yaml\n(kubernetes:\n  pod:.*?)```", manual, re.S)[1]))
+    jobcube("run", path)
+    jobcube("download", "last", "result", "-o", "copy")
+    assert Path("copy/result").read_text() == "made\n"
 
 
 def test_a_plain_step_costs_three_requests_and_no_helper(proxy, jobcube):

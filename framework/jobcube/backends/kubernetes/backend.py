@@ -36,7 +36,6 @@ from jobcube.workload import PLACEHOLDER, Attempt, Ending, FileEntry, Outcome, W
 
 _QUOTA_SECONDS = 3  # Between tries to create an object that a quota has no room for.
 _SLOW_SECONDS = 15
-_OWNERS = ("Job", "TFJob", "PyTorchJob")
 
 
 class KubernetesBackend:
@@ -256,17 +255,15 @@ class KubernetesBackend:
 
     async def _create(self, manifests: list[Manifest], follower: Follower) -> list[Object] | None:
         """Returns the objects that own pods, or None if the attempt was stopped first."""
-        await self._ready(
-            follower, [PODS, *{resource_of(each) for each in manifests if each["kind"] in _OWNERS}]
-        )
+        await self._ready(follower, [PODS, *{resource_of(each) for each in manifests if _owns_pods(each)}])
         owners: list[Object] = []
         others: list[Object] = []
         for manifest in manifests:
             if manifest["kind"] == "ConfigMap":
                 await follower.while_showing(self._share(manifest, follower))
             elif created := await follower.while_showing(self._create_one(manifest, follower)):
-                (owners if manifest["kind"] in _OWNERS else others).append(created)
-            if follower.stopping and len(owners) < sum(each["kind"] in _OWNERS for each in manifests):
+                (owners if _owns_pods(manifest) else others).append(created)
+            if follower.stopping and len(owners) < sum(_owns_pods(each) for each in manifests):
                 return None
         for other in others:  # So that they follow their Job when its TTL deletes it.
             owner = owners[0]
@@ -301,3 +298,7 @@ def _refusal(manifest: Manifest, error: ApiError) -> str:
     if error.status == 404 and "knative" in manifest["apiVersion"]:
         return "the cluster has no Knative Serving; install it, or leave out 'knative'"
     return f"the cluster refuses its {manifest['kind']}: {error}"
+
+
+def _owns_pods(manifest: Manifest) -> bool:
+    return resource_of(manifest) in cleanup.owner_resources()

@@ -4,6 +4,7 @@ Pods fetch large `files` from it, and leave there what they wrote. See pod_stora
 """
 
 import tarfile
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -40,12 +41,10 @@ class Bucket:
 
     def offer_files(self, bundles: Bundles) -> None:
         """If this fails, or a pod cannot fetch them, that pod gets them from the runner instead."""
-        with (
-            suppress(JobcubeError),
-            self._client() as s3,
-            s3.open(f"{self._folder}/{self._files_key}", "wb") as file,
-        ):
-            bundles.pack_files(file)
+        with suppress(JobcubeError), self._client() as s3, tempfile.NamedTemporaryFile() as archive:
+            bundles.pack_files(archive)  # Not straight to S3, which would keep half of a failed one.
+            archive.flush()
+            s3.put_file(archive.name, f"{self._folder}/{self._files_key}")
 
     def download(self, path: str, destination: Path) -> bool:
         """Where several steps wrote one path, the last to finish wins."""
@@ -75,6 +74,8 @@ class Bucket:
     def delete(self) -> None:
         with self._client() as s3, suppress(FileNotFoundError):
             s3.rm(self._folder, recursive=True)
+            if left := s3.find(self._folder):  # A bulk deletion does not report the keys that it was denied.
+                raise PermissionError(f"{len(left)} files could not be deleted")
 
     @contextmanager
     def _client(self) -> Iterator[Any]:

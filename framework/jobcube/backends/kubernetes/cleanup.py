@@ -3,26 +3,29 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from jobcube.backends.kubernetes import diagnosis, labels
 from jobcube.backends.kubernetes.api import JOBS, PODS, SERVICES, ApiError, Object, Resource
 from jobcube.backends.kubernetes.client import Client
 from jobcube.backends.kubernetes.watches import Watches
-from jobcube.kinds import kind_named
+from jobcube.kinds import kind_named, operators
 from jobcube.workload import Attempt
 
 POD_GROUPS = Resource("scheduling.volcano.sh/v1beta1", "podgroups")
+_KUBEFLOW = "kubeflow.org/v1"
 Named = tuple[Resource, str]
 
 
 def operator_resource(kind: str) -> Resource | None:
     operator = kind_named(kind).operator
-    return Resource("kubeflow.org/v1", operator.plural) if operator else None
+    return Resource(_KUBEFLOW, operator.plural) if operator else None
 
 
+@cache
 def owner_resources() -> list[Resource]:
     """Every kind of object that makes the pods of steps."""
-    return [JOBS, *filter(None, map(operator_resource, ("tfjob", "pytorchjob")))]
+    return [JOBS, *(Resource(_KUBEFLOW, operator.plural) for operator in operators())]
 
 
 async def find(client: Client, resources: Iterable[Resource], selector: str) -> list[tuple[Resource, Object]]:

@@ -167,14 +167,14 @@ class Client:
                     rest = b""
                     async for chunk in reply.content.iter_any():
                         *lines, rest = (rest + chunk).split(b"\n")
-                        for line in lines:
+                        for line in filter(bytes.strip, lines):
                             event = msgspec.json.decode(line)
                             if event["type"] == "ERROR":
                                 raise ApiError(410, event["object"].get("message", ""))
                             version = event["object"]["metadata"]["resourceVersion"]
                             if event["type"] != "BOOKMARK":
                                 yield event["type"], event["object"]
-            except (aiohttp.ClientError, OSError):
+            except (aiohttp.ClientError, OSError, msgspec.DecodeError):
                 pass
             except ApiError as error:
                 await asyncio.sleep(not_before - clock() if error.status == 410 else _REFUSED_SECONDS)

@@ -41,19 +41,19 @@ class Connection:
 
         if not self._answered and patience != float("inf"):
             patience = min(patience, FIRST_CONTACT_SECONDS)
-        deadline, delay = time.monotonic() + patience, 0.1
+        deadline, delay = None, 0.1
         while True:
             try:
                 return await action()
             except ApiError as error:
-                if error.status not in (401, 408, 429) and error.status < 500:
-                    raise
-                if "denied the request" in str(error):  # A webhook may give its verdict any status.
+                if not _may_pass(error):
                     raise
                 cause = f"answers {error.status}: {error}"
                 delay = max(delay, error.retry_after)
             except (aiohttp.ClientError, OSError) as error:
                 cause = f"does not answer: {str(error) or type(error).__name__}"
+            except msgspec.DecodeError as error:
+                cause = f"answers with something other than JSON: {error}"
             except Cut as error:
                 cause = f"lost a connection: {error}"
             except InvalidInput as error:
@@ -62,6 +62,7 @@ class Connection:
                 cause = f"needs new credentials: {error}"
             assert self._credentials
             reason = f"the API server at {self._credentials.server} {cause}"
+            deadline = deadline or time.monotonic() + patience  # A slow exec plugin uses up none of it.
             if time.monotonic() + delay > deadline:
                 raise Unreachable(reason)
             self.report(reason)
@@ -78,15 +79,15 @@ class Connection:
         common["headers"] |= options.pop("headers", {})
         timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence or REPLY_SECONDS)
         response = await session.request(method, url, params=query, timeout=timeout, **common, **options)
-        if response.status < 500 and response.status not in (401, 429):
+        refusal = None if response.status < 300 else await _refusal(response)
+        if not refusal or not _may_pass(refusal):
             self._answered = True
             self.report(None)
-        if response.status < 300:
+        if not refusal:
             return response
-        if response.status == 401:
+        if refusal.status == 401:
             self._renew_at = 0
-        async with response:
-            raise _refusal(response, await response.read())
+        raise refusal
 
     async def socket(self, path: str, query: list[tuple[str, str]]) -> "aiohttp.ClientWebSocketResponse":
         """The channels of a command that runs in a container."""
@@ -134,10 +135,19 @@ class _Status(msgspec.Struct):
     reason: str = ""
 
 
-def _refusal(response: "aiohttp.ClientResponse", body: bytes) -> ApiError:
+def _may_pass(error: ApiError) -> bool:
+    passing = error.status in (401, 408, 429) or error.status >= 500
+    return passing and "denied the request" not in str(error)  # A webhook may give its verdict any status.
+
+
+async def _refusal(response: "aiohttp.ClientResponse") -> ApiError:
+    async with response:
+        body = await response.read()
     try:
         status = msgspec.json.decode(body, type=_Status)
     except msgspec.DecodeError:  # From a proxy or load balancer on the way.
         status = _Status(body[:200].decode(errors="replace").strip() or response.reason or "")
     wait = response.headers.get("Retry-After", "")
-    return ApiError(response.status, status.message, status.reason, int(wait) if wait.isdigit() else 0)
+    # When an exec plugin fails, the official loader only logs that, and hands over no credentials at all.
+    code = 401 if '"system:anonymous"' in status.message else response.status
+    return ApiError(code, status.message, status.reason, int(wait) if wait.isdigit() else 0)

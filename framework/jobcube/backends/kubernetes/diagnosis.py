@@ -72,7 +72,10 @@ def pod_wait(pod: Object, warning: Object | None) -> Wait:
     status = pod.get("status", {})
     if not (node := pod["spec"].get("nodeName")):
         if not (message := _condition(pod, "PodScheduled", "False").get("message")):
-            return Wait("waiting for the scheduler", routine=True)
+            scheduler = pod["spec"].get("schedulerName", "default-scheduler")
+            return Wait(
+                f"waiting for the scheduler {scheduler}".removesuffix(" default-scheduler"), routine=True
+            )
         message = re.split(r"\s*(?:no new claims to deallocate, )?preemption: ", message)[0].rstrip(". ")
         if "persistentvolumeclaim" in message and _MISSING.search(message):
             return Wait(message.split("available: ")[-1], hopeless=True)
@@ -112,7 +115,7 @@ def owner_wait(owner: Object, warning: Object | None) -> Wait:
         reason = (
             f"no operator has taken up its {kind}; start the Training Operator, or set kubernetes.training"
         )
-        return Wait(f"{reason} to indexed", hopeless=True)
+        return Wait(f"{reason} to indexed", hopeless=True, routine=True)
     return Wait(f"waiting for its {kind} to create a pod", routine=True)
 
 

@@ -13,6 +13,9 @@
 #
 # The container's log is: lines from `jc_say` up to "started", an exact copy of the record's log, perhaps
 # "outputs" with their base64, and "ended". The termination message is the report.
+#
+# shellcheck disable=SC2034,SC2154  # It shares its variables with wrapper.sh.
+# shellcheck disable=SC2046  # The words that stat, wc and md5sum print are split on purpose.
 
 jc_bundle=${0%/*} jc_run=${JOBCUBE_WORKSPACE%/*} jc_message=/dev/termination-log
 jc_image_path=$PATH
@@ -29,7 +32,7 @@ jc_refuse() {
 # Asks the runner, which follows this log, for something that the pod cannot get by itself.
 jc_need() {
     jc_say "needs $1"
-    until [ "$2" "$3" ]; do sleep 0.2; done
+    until test "$2" "$3"; do sleep 0.2; done
 }
 
 # The credentials stay in this shell, and only pod_storage.py gets them.

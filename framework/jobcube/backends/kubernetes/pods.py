@@ -1,7 +1,7 @@
 """The one pod builder. `render` and `run` both use it, for every kind of step."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import msgspec
@@ -269,21 +269,24 @@ def _resources(role: Role, needs: PodNeeds) -> Object:
     return {key: value for key, value in (("requests", sizes), ("limits", limits)) if value}
 
 
-def _unpacker(own: Object) -> Object:
-    """An init container that unpacks `files`, for an image whose entry point runs with no wrapper."""
-    kept = {
-        key: own[key] for key in ("image", "imagePullPolicy", "securityContext", "volumeMounts") if key in own
-    }
+def init_container(own: Object, name: str, command: Sequence[str]) -> Object:
+    """One that runs in the step's own image, as the step's own user, and sees no GPU."""
+    kept = {key: own[key] for key in ("image", "imagePullPolicy", "securityContext") if key in own}
+    # A quota may insist on sizes. Up to the step's own, they reserve nothing more.
     sizes = {
-        bound: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
+        bound: {resource: amount for resource, amount in amounts.items() if resource in ("cpu", "memory")}
         for bound, amounts in own.get("resources", {}).items()
         if bound in ("requests", "limits")
     }
-    env = [
-        {"name": "JOBCUBE_WORKSPACE", "value": layout.WORKSPACE},
-        {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"},
-    ]
-    return {"name": "workspace", "command": [*_START], "env": env, "resources": sizes} | kept
+    env = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]
+    return {"name": name, "command": list(command), "env": env, "resources": sizes} | kept
+
+
+def _unpacker(own: Object) -> Object:
+    """Unpacks `files` for an image whose entry point runs with no wrapper."""
+    unpacker = init_container(own, "workspace", _START)
+    unpacker["env"].append({"name": "JOBCUBE_WORKSPACE", "value": layout.WORKSPACE})
+    return unpacker | {"volumeMounts": own["volumeMounts"]}
 
 
 def _on_pod(overlay: Object) -> Object:

@@ -40,7 +40,7 @@ receive() {
     archive=$run/archive-$$-${K8S_POD_NAME-helper}
     trap 'rm -f "$archive"' EXIT
     head -c "$1" >"$archive"
-    [ $(wc -c <"$archive") = "$1" ] || fail "the files did not arrive whole"
+    [ "$(wc -c <"$archive")" -eq "$1" ] || fail "the files did not arrive whole"
     if [ -d "$workspace" ]; then tar -xf "$archive" -C "$workspace"; else seed -xf "$archive"; fi
 }
 
@@ -71,7 +71,7 @@ restore() {
     for path; do
         mkdir -p "$(dirname "$workspace/$path")"
         (enter_parent "$path")
-        rm -rf "$workspace/$path"
+        rm -rf "${workspace:?}/$path"
         cp -RpP "$entry/$number" "$workspace/$path"
         number=$((number + 1))
     done
