@@ -192,6 +192,6 @@ def test_a_service_is_its_owners(namespace, new_server, jobcube):
     assert other.ok("GET", "/services") == []
     assert other.delete("/services/shop").status_code == other.get("/services/shop/log").status_code == 404
     assert "belongs to mei" in other.offer({"steps": {"a": step}}).json()["error"]
-    assert owner.delete(f"/runs/{run}").status_code == 409
+    assert owner.delete(f"/runs/{run}").status_code == 423
     jobcube("service", "delete", "shop", env=server.admin.env)
     assert not namespace.objects("deployments,services")

@@ -115,7 +115,7 @@ def clean(names: tuple[str, ...], older_than: float | None, cache: bool, yes: bo
             click.confirm(f"Delete {len(doomed)} runs with their workspaces and logs?", abort=True, err=True)
         if isinstance(runs, Runs):  # A server does this when it starts.
             runs.delete_unstored()
-    failed = {}
+    failed: dict[str, str] = {}
     for run_id in doomed:
         try:
             runs.delete(run_id)

@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,9 @@ async def check(plan: Plan) -> Checked:
     ]
     if not problems:
         problems += [plan.problem(*found) for found in await plan.backend.check(workloads)]
-        problems += [plan.problem(*found) for found in await plan.scheduler.check(workloads)]
+        # It renders pods too, and so meets again what the backend has just refused.
+        with suppress(InvalidInput) if problems else nullcontext():
+            problems += [plan.problem(*found) for found in await plan.scheduler.check(workloads)]
     services = [workload for workload in workloads if workload.attempt.service]
     if services and all(problem.warning for problem in problems):
         problems += [plan.problem(*found) for found in await plan.rollouts.check(services)]

@@ -8,10 +8,10 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
-from jobcube.errors import Conflict, Forbidden, InvalidInput, JobcubeError, NotFound, Problem
+from jobcube.errors import Conflict, Forbidden, InUse, InvalidInput, JobcubeError, NotFound, Problem
 
 Reply = TypeVar("Reply")
-_REFUSALS = {401: Forbidden, 403: Forbidden, 404: NotFound, 409: Conflict}
+_REFUSALS = {401: Forbidden, 403: Forbidden, 404: NotFound, 409: Conflict, 423: InUse}
 
 
 class Unreachable(JobcubeError):

@@ -11,12 +11,12 @@ from fastapi.exceptions import RequestValidationError
 from msgspec import Struct, json
 from starlette.exceptions import HTTPException
 
-from jobcube.errors import Conflict, Forbidden, InvalidInput, JobcubeError, NotFound, Problem
+from jobcube.errors import Conflict, Forbidden, InUse, InvalidInput, JobcubeError, NotFound, Problem
 from jobcube.server.uploads import TooLarge
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 SCHEMAS: dict[str, Any] = {}  # Of the Structs that replies hold, by name.
-_STATUS = {NotFound: 404, Conflict: 409, Forbidden: 403, TooLarge: 413}
+_STATUS = {InUse: 423, NotFound: 404, Conflict: 409, Forbidden: 403, TooLarge: 413}
 _FIELD = re.compile(r"(?:^|requires the |has no )(argument|param) '([^']+)'|^resources\.(cpu|memory|gpu)\b")
 
 
