@@ -13,14 +13,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import jobcube_launcher
 import nbformat
 import papermill
 import psutil
 from nbclient.exceptions import DeadKernelError
 from preparation import Failure, bind, choose_kernel, read
 from traitlets.config import Config
-
-import jobcube_launcher
 
 
 class Execution:
@@ -79,6 +78,7 @@ class Execution:
                 stdout_file=sys.stdout,
                 stderr_file=sys.stderr,
                 start_timeout=300,
+                iopub_timeout=300,  # By default a cell fails if its output arrives 4 s after its end.
                 # Or it may log the interrupt with which every shutdown begins as an error.
                 extra_arguments=["--IPKernelApp.log_level=CRITICAL"] if kernel == "python3" else [],
                 on_cell_execute=self._announce,

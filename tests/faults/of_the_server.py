@@ -13,7 +13,7 @@ class ServerTrial(Trial):
     def __init__(self, jobcube, monkeypatch):
         super().__init__(jobcube, serve={"policy": {"queues": ["limited"]}})
         self._port, self._starts = free_port(), 0
-        monkeypatch.setenv("JOBCUBE_TOKEN", jobcube("token", "create", "ada", "--admin").stdout.strip())
+        monkeypatch.setenv("JOBCUBE_TOKEN", jobcube("token", "create", "tester", "--admin").stdout.strip())
         self.serve()
         monkeypatch.setenv("JOBCUBE_SERVER", f"http://127.0.0.1:{self._port}")
 
