@@ -6,6 +6,7 @@ import tarfile
 import httpx
 import pytest
 
+from jobcube.workload import PLACEHOLDER
 from tests.server.harness import held
 from tests.support import wait_for
 
@@ -199,6 +200,8 @@ def test_only_configured_hosts_are_contacted(new_server, receiver):
     scheduled = TRUE | {"schedule": {"cron": "@yearly", "webhook": receiver.url}}
     assert "allowed_hosts" in server.admin.offer({"steps": {"a": step}}).json()["error"]
     assert "allowed_hosts" in server.admin.offer(scheduled, path="/schedules").json()["error"]
+    disguised = step | {"env": step["env"] | {"CALLBACK_BASE_URL": f"{receiver.url}/#{PLACEHOLDER}x>"}}
+    assert "allowed_hosts" in server.admin.offer({"steps": {"a": disguised}}).json()["error"]
     late = {
         "find": {"run": f'echo url={receiver.url} >> "$JOBCUBE_OUTPUTS"'},
         "a": step | {"env": step["env"] | {"CALLBACK_BASE_URL": "{{ steps.find.outputs.url }}"}},

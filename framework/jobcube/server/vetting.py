@@ -28,11 +28,9 @@ def vet(task: Task, config: Config, settings: ServeSettings, user: str) -> Task:
         mistakes.append(f"the queue '{task.queue}' is not one that steps may choose (queues)")
     if mistakes:
         raise refusal(mistakes)
-    if (
-        storage.uses(task, "callback")
-        and (url := task.env.get("CALLBACK_BASE_URL"))
-        and PLACEHOLDER not in url
-    ):
+    url = task.env.get("CALLBACK_BASE_URL") if storage.uses(task, "callback") else None
+    # Anyone can write a placeholder's text, so it excuses only what cannot be a URL.
+    if url and not url.startswith(PLACEHOLDER):
         check_host(url, settings, "CALLBACK_BASE_URL")
     if config.backend == "local":
         return task
