@@ -32,7 +32,6 @@ def credited(offer: Offer, request: Request) -> Offer:
         option,
         gpus=round(max(0, peak - held.gpus), 6),
         adds=True,
-        cards=tuple(card for card in option.cards if card not in held.cards),
         blocked=None,  # That was judged for all its replicas, beside the old ones.
         drains=False,
     )

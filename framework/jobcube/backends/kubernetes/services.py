@@ -134,9 +134,9 @@ class ClusterServices:
         await self._delete_all([CONFIG_MAPS], f"{labels.ATTEMPT}={attempt.name}")
 
     async def remove(self, service: Service) -> None:
-        await self._client.delete(resource_for(service), service.name)
-        if not service.knative:
-            await self._delete_all([SERVICES, REPLICA_SETS], f"{SERVICE}={service.name}")
+        if not service.knative:  # First, since another run may take the name once the Deployment is gone.
+            await self._delete_all([SERVICES], f"{SERVICE}={service.name}")
+        await self._patient.delete(resource_for(service), service.name)
         await self._until_gone(service, service.versions)
         await asyncio.gather(*(self.forget(version.attempt) for version in service.versions))
 

@@ -82,8 +82,10 @@ class LocalServices:
         return not unsettled and not self._process(attempt).is_alive()
 
     async def begin(self, workload: Workload, before: Service | None, after: Service) -> bool:
-        assert after.arriving
         attempt, folder = workload.attempt, _Folder(self._home, after.name)
+        if after.serving and not self._process(after.serving.attempt).is_alive():
+            after = replace(after, serving=None)  # Its GPUs may be another's by now, so it stays stopped.
+        assert after.arriving
         with self._locked():
             if _read(self._home, after.name) != before:
                 return False

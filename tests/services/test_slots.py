@@ -1,0 +1,77 @@
+import os
+import signal
+
+import psutil
+import pytest
+
+from tests.scheduling.conftest import advertised  # noqa: F401
+from tests.scheduling.test_local import T4, cards  # noqa: F401
+from tests.support import wait_for, write
+
+IN_PLACE = {"replace_in_place": True}
+
+
+def job(gpus):
+    return write("job.yaml", {"steps": {"a": {"run": "true", "resources": {"gpu": gpus}}}})
+
+
+def test_local_cards_pass_from_version_to_version(local, jobcube, cards):  # noqa: F811
+    cards(T4, T4)
+    write("jobcube.yaml", {"users": {"default": {"max_concurrent": 1}}})  # A service is one step throughout.
+    show = 'echo "$CUDA_VISIBLE_DEVICES" > index.html'
+    seen = []
+    for version, gpus, args in (("one", 1, {}), ("two", 1, {}), ("three", 2, IN_PLACE)):
+        run = local.deploy(version, show, args, resources={"gpu": gpus})
+        seen.append(local.answer(run["steps"]["serve"]["outputs"]["url"]).strip())
+        assert local.held() == [(run["id"], gpus, "none")]
+    assert seen[0] != seen[1]
+    assert seen[2] == f"{seen[1]},{seen[0]}"
+
+    refusal = jobcube("run", local.pipeline("four", resources={"gpu": 1}), code=2).stderr
+    assert "no room to update the service 'web'" in refusal
+    assert "replace_in_place" in refusal
+    local.deploy("bad", "exit 1", IN_PLACE, resources={"gpu": 1}, code=1)
+    assert local.held() == [(run["id"], 2, "none")]
+
+    waiting = jobcube.json("run", job(1), "--detach")["id"]
+    assert "services hold" in jobcube.wait_for("queued", step="a", run=waiting)["steps"]["a"]["reason"]
+    for process in psutil.process_iter(["environ", "cmdline"]):
+        if (process.info["environ"] or {}).get("JOBCUBE_RUN_ID") == run["id"] and process.info["cmdline"][
+            0
+        ] == "python":
+            os.kill(process.pid, signal.SIGKILL)
+    jobcube.wait_for("succeeded", run=waiting)
+    assert local.services()[0]["state"] == "stopped"
+
+
+@pytest.mark.alone
+@pytest.mark.cluster
+def test_a_service_holds_its_gpus_until_it_is_deleted_even_by_hand(
+    cluster,
+    jobcube,
+    advertised,  # noqa: F811
+    redis_server,
+):
+    selector = {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB"}
+    cluster.namespace.configure(
+        redis=redis_server.url, gpu_types={"A100": {"node_selector": selector, "max_gpus": 2}}
+    )
+    size, two = {"gpu": "1(A100)"}, {"replicas": 2}
+    first = cluster.deploy("one", args=two, resources=size)
+    assert cluster.held() == [(first["id"], 2, "none")]
+    refusal = jobcube("run", cluster.pipeline("two", args=two, resources=size), code=2).stderr
+    assert "type A100 is limited to 2 GPUs, of which services hold 2, and the step needs 1" in refusal
+
+    second = cluster.deploy("two", args=two | IN_PLACE, resources=size)
+    assert cluster.held() == [(second["id"], 2, "none")]
+    assert [pod["spec"]["nodeName"] for pod in cluster.namespace.get("pods")] == ["node-3"] * 2
+
+    redis_server.restart(keep_data=False)
+    waiting = jobcube.json("run", job("1(A100)"), "--detach")["id"]
+    wait_for(
+        lambda: "services hold 2" in (jobcube.json("status", waiting)["steps"]["a"]["reason"] or ""),
+        "its reason",
+    )
+    cluster.namespace.kubectl("delete", "deployment", "web")
+    jobcube.wait_for("succeeded", run=waiting)
+    wait_for(lambda: not cluster.namespace.objects(), "all that the Deployment owned to go")
