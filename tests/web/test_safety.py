@@ -61,6 +61,9 @@ def test_markup_in_logs_reasons_outputs_names_and_schemas_is_text(site, tmp_path
 def test_a_notebooks_output_is_shown_but_never_runs(site):
     page = site.start().sign_in()
     site.open("notebook")
+    page.get_by_label("Notebook file").set_input_files(write("script.ipynb", "print(1)"))
+    site.press("Run")
+    expect(page.locator(".error").first).to_contain_text("script.ipynb is not a notebook")
     shown = f"from IPython.display import HTML; HTML({MARKUP + '<b>the result</b>'!r})"
     page.get_by_label("Notebook file").set_input_files(notebook("x = 1", shown, "1 / 0"))
     site.press("Run")

@@ -82,6 +82,11 @@ function enter(newSession) {
 
 document.getElementById("skip").onclick = () => main.focus();
 addEventListener("hashchange", show);
+// Another tab may have signed in anew, which replaces this one's cookie and CSRF token.
+addEventListener("focus", async () => {
+  const latest = await api.session().catch(() => session);
+  if (latest?.user !== session?.user) enter(latest);
+});
 addEventListener("signedout", () => session && enter(null));
 api.session().then(enter, (error) =>
   fill(

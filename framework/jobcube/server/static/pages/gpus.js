@@ -41,6 +41,7 @@ function typeTile(type, controls) {
 
 const STEP_COLUMNS = [
   ["User", ({ ticket }) => ticket.user],
+  ["Run", ({ ticket }) => ticket.run, "mono"],
   [
     "Step",
     ({ ticket: { run, step } }) =>

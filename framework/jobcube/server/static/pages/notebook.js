@@ -9,9 +9,9 @@ import { shorten } from "../ui/format.js";
 import { heading } from "../ui/widgets.js";
 import { messageOnly, startRun } from "./submit.js";
 
-/** The source of the cell tagged `parameters`. Throws for what is no notebook, before it waits for a GPU. */
+/** The source of the cell tagged `parameters`. Throws if the file is not JSON. */
 async function parametersCell(file) {
-  const cell = JSON.parse(await file.text()).cells.find((each) =>
+  const cell = JSON.parse(await file.text()).cells?.find((each) =>
     each.metadata?.tags?.includes("parameters"),
   );
   return cell && [cell.source].flat().join("");
@@ -21,7 +21,11 @@ export async function notebookPage({ session, signal }) {
   const [template, types] = await Promise.all([api.template("notebook", signal), api.gpus(signal)]);
   const defaults = el("div.field");
   const picker = fileInput({ accept: ".ipynb", onchange: inspect });
-  const notebook = field("Notebook file", picker, { required: true, read: () => picker.files[0] ?? null });
+  const notebook = field("Notebook file", picker, {
+    required: true,
+    read: () => picker.files[0] ?? null,
+    claims: /not a notebook/,
+  });
   const parameters = pairsField("Parameters", {
     placeholder: "epochs=3",
     claims: /^(argument 'parameters': )/,
@@ -31,17 +35,19 @@ export async function notebookPage({ session, signal }) {
 
   async function inspect() {
     const [file] = picker.files;
-    const source =
-      file &&
-      (await parametersCell(file).catch(() => notebook.complain("This does not look like a notebook.")));
+    const source = file && (await parametersCell(file).catch(() => null));
     fill(
       defaults,
       source && [el("div.label", "Its parameters cell"), el("pre.sample", shorten(source, 2000))],
     );
   }
 
-  function submit() {
+  async function submit() {
     const file = notebook.value();
+    // The launcher would say so too, but only after the wait for a GPU.
+    await parametersCell(file).catch((error) => {
+      if (error instanceof SyntaxError) throw new Error(`${file.name} is not a notebook: ${error.message}`);
+    });
     const others = workspace.files().filter(([, path]) => path !== file.name);
     return startRun({ parameters: parameters.value(), ...resources.values() }, [
       ["notebook", file.name, file],

@@ -3,7 +3,6 @@
 import { el } from "../ui/dom.js";
 
 export const KEPT_SIZE = 256 * 1024;
-const LONGEST_LINE = 16 * 1024;
 const MOST_BLOCKS = 2000;
 const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))|[\x00-\x08\x0b\x0c\x0e-\x1f]/g;
 
@@ -26,9 +25,9 @@ export function screen(onDrop) {
       last.before(el("span", block));
       size += block.length;
     }
-    unfinished = all.slice(end).slice(-LONGEST_LINE);
+    if (all.length - end > KEPT_SIZE) restart();
+    unfinished = all.slice(end).slice(-KEPT_SIZE);
     last.textContent = visible(unfinished);
-    if (all.length - end > LONGEST_LINE) onDrop();
     while (
       element.children.length > MOST_BLOCKS ||
       size - element.firstChild.textContent.length > KEPT_SIZE
