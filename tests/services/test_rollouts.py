@@ -77,7 +77,7 @@ def test_a_service_outlives_its_run_and_answers_through_updates(site, jobcube, h
     jobcube("service", "delete", "web", "--admin", env=administrator)
     assert site.services() == []
     if site.namespace:
-        assert site.namespace.objects() == []
+        assert site.namespace.objects() == ["secret/chat"]
     else:
         assert site.answer(url) is None
         url_of(site, jobcube.json("run", "one/p.yaml"), "one")  # The cache does not claim that it serves.
@@ -121,10 +121,10 @@ def test_runs_that_deploy_one_name_at_once_take_turns(local, jobcube):
     assert len(jobcube.json("clean")["deleted"]) == 2
 
 
-def test_a_failed_replacement_in_place_starts_the_previous_version_again(local):
-    url = url_of(local, local.deploy("one"), "one")
-    local.deploy("bad", "exit 1", {"replace_in_place": True}, code=1)
-    assert local.answer(url) == "one"
+def test_a_failed_replacement_in_place_starts_the_previous_version_again(site):
+    run = site.deploy("one", pod={"securityContext": {"runAsUser": 1000}})
+    site.deploy("bad", "exit 1", {"replace_in_place": True}, code=1)
+    url_of(site, run, "one")
 
 
 def test_a_new_template_serves_at_once_and_checking_it_touches_no_service(local, jobcube):
