@@ -49,6 +49,7 @@ def launcher(name, image, *args):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
 
 
+@pytest.mark.timeout(600)  # The build counts too.
 def test_the_image_runs_a_job_from_inside_a_pod(namespace, image, operator):
     def exit_code(name):
         path = "jsonpath={.status.containerStatuses[0].state.terminated.exitCode}"
