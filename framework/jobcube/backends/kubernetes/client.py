@@ -62,9 +62,10 @@ class Client:
         headers = {"Content-Type": content_type, "Accept": "application/json"}
 
         async def once() -> Object:
-            async with await self.connection.open(
-                method, path, query or {}, data=data, headers=headers
-            ) as reply:
+            async with (
+                self.connection.turns,
+                await self.connection.open(method, path, query or {}, data=data, headers=headers) as reply,
+            ):
                 result: Object = msgspec.json.decode(await reply.read())
                 return result
 

@@ -21,12 +21,14 @@ CONNECT_SECONDS = 5.0
 REPLY_SECONDS = 35.0  # An admission webhook may take 30.
 FIRST_CONTACT_SECONDS = 3.0  # A cluster that has never answered is more likely misconfigured than restarting.
 CREDENTIAL_SECONDS = 600.0
+REQUESTS_AT_ONCE = 16  # Streams apart. Each connection takes a handshake and a third of a megabyte.
 
 
 class Connection:
     def __init__(self, context: str | None) -> None:
         self.outage: str | None = None  # Why requests are failing just now.
         self.on_outage: Callable[[], None] = lambda: None  # Called whenever `outage` changes.
+        self.turns = asyncio.Semaphore(REQUESTS_AT_ONCE)
         self._context = context
         self._credentials: credentials.Credentials | None = None
         self._renew_at = 0.0
@@ -51,7 +53,8 @@ class Connection:
                 cause = f"answers {error.status}: {error}"
                 delay = max(delay, error.retry_after)
             except (aiohttp.ClientError, OSError) as error:
-                cause = f"does not answer: {str(error) or type(error).__name__}"
+                # The text of a timeout names the request, and a step's reason must not change with each one.
+                cause = f"does not answer: {'timed out' if isinstance(error, TimeoutError) else error}"
             except msgspec.DecodeError as error:
                 cause = f"answers with something other than JSON: {error}"
             except Cut as error:
