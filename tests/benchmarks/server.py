@@ -37,7 +37,11 @@ def p95(path, stored):
 
 
 def races():
-    for title, path in (("list", "/runs"), ("filter", "/runs?state=failed"), ("status", "/runs/{run}")):
+    for title, path in (
+        ("list", "/runs"),
+        ("filter", "/runs?state=succeeded&pipeline=bench"),
+        ("status", "/runs/{run}"),
+    ):
         runners = {
             "jobcube": lambda work, path=path: p95(path, 10_000),
             "with 1,000 runs": lambda work, path=path: p95(path, 1000),

@@ -70,7 +70,7 @@ class Clockwork:
 
     @property
     def runs(self):
-        return self.carrier.store().runs()[::-1]
+        return [self.carrier.find(run.id) for run in self.carrier.store().runs()[::-1]]
 
     def turn(self, hour):
         """The hours of all the runs so far."""

@@ -58,7 +58,9 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     seeded: str | None = None  # The digest of the files that the workspace has been given.
 
 
-class RunRecord(Struct, kw_only=True):
+class RunHead(Struct, kw_only=True):
+    """All that a list shows. A spec can be as large as its pipeline."""
+
     id: str
     pipeline: str
     user: str
@@ -67,6 +69,9 @@ class RunRecord(Struct, kw_only=True):
     reason: str | None = None
     created_at: float
     finished_at: float | None = None
+
+
+class RunRecord(RunHead, kw_only=True):
     spec: RunSpec
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from jobcube.store.ownership import has_owner
-from jobcube.store.records import RunRecord, State, StepRecord
+from jobcube.store.records import RunHead, RunRecord, State, StepRecord
 from jobcube.store.store import Store
 
 
@@ -50,7 +50,7 @@ def optional_timestamp(seconds: float | None) -> str | None:
     return None if seconds is None else timestamp(seconds)
 
 
-def _summary_fields(store: Store, run: RunRecord) -> dict[str, Any]:
+def _summary_fields(store: Store, run: RunHead) -> dict[str, Any]:
     has_runner = not run.state.finished and has_owner(store.folder(run.id))
     if not run.state.finished and not has_runner:
         run = store.find_run(run.id)  # It may have finished since it was read.
@@ -71,7 +71,7 @@ def _summary_fields(store: Store, run: RunRecord) -> dict[str, Any]:
     }
 
 
-def summarise(store: Store, run: RunRecord) -> RunSummary:
+def summarise(store: Store, run: RunHead) -> RunSummary:
     return RunSummary(**_summary_fields(store, run))
 
 

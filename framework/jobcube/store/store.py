@@ -9,12 +9,27 @@ from msgspec import json
 from jobcube.errors import InvalidInput, NotFound
 from jobcube.folders import RunFolder
 from jobcube.store.database import connect, transaction
-from jobcube.store.records import AttemptRecord, CacheRecord, Event, RunRecord, RunSpec, State, StepRecord
+from jobcube.store.records import (
+    AttemptRecord,
+    CacheRecord,
+    Event,
+    RunHead,
+    RunRecord,
+    RunSpec,
+    State,
+    StepRecord,
+)
 
 _RUN_COLUMNS = ("id", "pipeline", "user", "backend", "state", "reason", "created_at", "finished_at")
-_SELECT_RUNS = f"SELECT {', '.join(_RUN_COLUMNS)}, spec FROM runs"
+_SELECT_RUNS = f"SELECT {', '.join(_RUN_COLUMNS)} FROM runs"
+_SELECT_WHOLE = f"SELECT {', '.join(_RUN_COLUMNS)}, spec FROM runs"
 
 NewEvent = tuple[str | None, str, str | None, int, float]  # An Event's fields, less its id.
+
+
+def _head_fields(row: Iterable[Any]) -> dict[str, Any]:
+    fields = dict(zip(_RUN_COLUMNS, row, strict=True))
+    return fields | {"state": State(fields["state"])}
 
 
 class Store:
@@ -86,7 +101,10 @@ class Store:
             raise NotFound("there are no runs yet" if name == "last" else f"there is no run '{name}'")
         if len(found) > 1:
             raise InvalidInput(f"'{name}' begins several runs' ids: {', '.join(run.id for run in found)}")
-        return found[0]
+        row = self.database.execute(f"{_SELECT_WHOLE} WHERE id = ?", (found[0].id,)).fetchone()
+        if not row:  # It has just been deleted.
+            raise NotFound(f"there is no run '{name}'")
+        return RunRecord(**_head_fields(row[:-1]), spec=json.decode(row[-1], type=RunSpec))
 
     def runs(
         self,
@@ -97,7 +115,7 @@ class Store:
         before: str | None = None,
         finished_before: float | None = None,
         limit: int = -1,
-    ) -> list[RunRecord]:
+    ) -> list[RunHead]:
         """Newest first. `before` is the id of the last run on the previous page."""
         conditions = {
             "user = ?": user,
@@ -108,17 +126,12 @@ class Store:
         }
         return self._runs(conditions, f"ORDER BY seq DESC LIMIT {limit:d}")
 
-    def _runs(self, conditions: dict[str, Any], order: str) -> list[RunRecord]:
+    def _runs(self, conditions: dict[str, Any], order: str) -> list[RunHead]:
         given = {condition: value for condition, value in conditions.items() if value is not None}
         rows = self.database.execute(
             f"{_SELECT_RUNS} WHERE {' AND '.join(given) or 'true'} {order}", list(given.values())
         )
-        runs = []
-        for *values, spec in rows:
-            fields = dict(zip(_RUN_COLUMNS, values, strict=True))
-            fields["state"] = State(fields["state"])
-            runs.append(RunRecord(**fields, spec=json.decode(spec, type=RunSpec)))
-        return runs
+        return [RunHead(**_head_fields(row)) for row in rows]
 
     def steps(self, run: str) -> list[StepRecord]:
         rows = self.database.execute("SELECT record FROM steps WHERE run = ?", (run,))
