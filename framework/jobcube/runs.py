@@ -83,7 +83,11 @@ class Runs:
         from jobcube.pipelines.model import Pipeline
 
         config = self.config
-        pipeline = source if isinstance(source, Pipeline) else pipelines.load(source, config, base=base)
+        pipeline = (
+            source
+            if isinstance(source, Pipeline)
+            else pipelines.load(source, config, base=base, params=params)
+        )
         return Started(*self._host(lambda store: submit(store, pipeline, params, config, options), detach))
 
     def resume(self, name: str, changes: Changes, *, detach: bool = False) -> Started:

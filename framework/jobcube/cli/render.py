@@ -47,7 +47,7 @@ def _looks_typed(text: str) -> bool:
 def render(pipeline: str, params: dict[str, str], as_json: bool) -> None:
     """Print the manifests that a cluster run would create. No cluster is contacted."""
     config = replace(current_config(), backend="kubernetes")
-    loaded = pipelines.load(pipeline, config)
+    loaded = pipelines.load(pipeline, config, params=params)
     bound = pipelines.bind_params(loaded, params)
     with TemporaryDirectory() as scratch:
         folder = RunFolder(Path(scratch), PLACEHOLDER_RUN)

@@ -22,7 +22,7 @@ from jobcube.resources import GpuRequest, Resources
 from jobcube.scheduling import Scheduler
 from jobcube.store.records import StepRecord
 from jobcube.store.reports import timestamp
-from jobcube.units import format_cpu, format_gpu, format_memory
+from jobcube.units import format_cpu, format_gpu, format_memory, format_volume
 from jobcube.workload import Attempt, Task, Workload
 
 if TYPE_CHECKING:
@@ -168,7 +168,7 @@ class Plan:
 
     def _cube_studio_env(self, step: str, task: Task) -> dict[str, str]:
         size = task.resources
-        volumes = (f"{volume.source}({volume.kind}):{volume.path}" for volume in task.volumes)
+        volumes = (format_volume(volume, self.info.user) for volume in task.volumes)
         env = {
             "KFJ_TASK_ID": _number_for(f"{self.pipeline.name}/{step}"),
             "KFJ_TASK_NAME": step,
