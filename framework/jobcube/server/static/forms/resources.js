@@ -38,7 +38,8 @@ function gpuFields(types, asked) {
   const menu = select(options, null, {
     onchange: () => (amount.control.disabled = [NONE, AS_ASKED].includes(menu.value)),
   });
-  const type = field("GPU", menu, { claims: /^(resources\.gpu: )|\bGPUs?\b/, read: () => menu.value });
+  const claims = /^(resources\.gpu: )|\b(?:GPU|card)s?\b|\.com\/gpu\b/;
+  const type = field("GPU", menu, { claims, read: () => menu.value });
   type.element.classList.add("double");
   const values = () => {
     if (amount.control.disabled) return { gpuRequired: menu.value === NONE ? false : null };
