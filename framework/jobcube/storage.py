@@ -44,8 +44,8 @@ def connect(task: Task, config: Config) -> Task:
         if given.isdisjoint(_KEYS):
             for key in (*_KEYS, "AWS_SESSION_TOKEN"):
                 refer(storage.secret if storage else None, key, optional=key not in _KEYS)
-        if program.template == "notebook" and "MINIO_BUCKET" in {*env, *given}:  # Else it uploads nothing.
-            program = replace(program, requires=(*program.requires, "s3fs"))
+        if "MINIO_BUCKET" in {*env, *given}:
+            program = replace(program, requires=(*program.requires, *program.requires_with_storage))
     if uses(task, "callback"):
         configured = callback if "CALLBACK_BASE_URL" not in given else None
         if configured:

@@ -6,7 +6,7 @@ Each parser takes text or a native value, and raises ValueError with a message f
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -16,6 +16,7 @@ from jobcube.workload import Volume
 
 MIB = 2**20
 MAX_GPUS = 1024  # Per replica.
+VARIABLE_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]*")
 
 _NUMBER = r"(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})"
 _BYTES = {"Ti": 2**40, "T": 10**12, "Gi": 2**30, "G": 10**9, "Mi": MIB, "M": 10**6, "Ki": 2**10, "k": 10**3}
@@ -118,6 +119,14 @@ def parse_gpu(value: object) -> GpuRequest:
     if amount != int(amount):
         raise ValueError(f"a gpu of '{text}' is neither whole cards nor a share (below 1) of one card")
     return GpuRequest(count=_whole(int(amount), "count", 0, MAX_GPUS), **wanted) if amount else GpuRequest()
+
+
+SIZE_PARSERS: dict[str, Callable[[object], Any]] = {
+    "cpu": parse_cpu,
+    "memory": parse_memory,
+    "gpu": parse_gpu,
+}
+SIZE_VARIABLES = {f"TASK_RESOURCE_{what.upper()}": what for what in SIZE_PARSERS}
 
 
 def _names(value: object) -> tuple[str, ...]:
@@ -244,6 +253,18 @@ def format_gpu(request: GpuRequest) -> str:
         amount = f"{(request.memory_percent or request.cores or 100) / 100:g}"
     names = [request.vendor, *request.types] if request.vendor else request.types
     return f"{amount}({','.join(names)})" if names else amount
+
+
+def format_volume(volume: Volume, user: str) -> str:
+    """As cube-studio's launchers read it: to them `(pvc)` means the user's own folder of the claim."""
+    source, kind, path = volume.source, str(volume.kind), volume.path
+    if kind == "pvc" and volume.sub_path == user and path.endswith(f"/{user}"):
+        path = path.removesuffix(f"/{user}") or "/"
+    elif kind == "pvc" and not volume.sub_path:
+        kind = "pvc-share"
+    elif kind == "memory":
+        source = source.removesuffix("i")
+    return f"{source}({kind}):{path}"
 
 
 def format_duration(seconds: float) -> str:

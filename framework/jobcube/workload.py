@@ -37,6 +37,7 @@ class Program(Struct, frozen=True):
     launcher: str | None = None  # "launcher.py" or "launcher.sh".
     command: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
+    requires_with_storage: tuple[str, ...] = ()  # Added to `requires` when the step has a bucket.
 
 
 class Cache(Struct, frozen=True):

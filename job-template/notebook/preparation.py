@@ -13,6 +13,7 @@ import nbformat
 from jupyter_client.kernelspec import KernelSpecManager
 
 _TYPES: dict[str, type] = {kind.__name__: kind for kind in (str, int, float, bool, list, dict)}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Failure(Exception):
@@ -107,17 +108,20 @@ def _accepted(statement: ast.stmt, name: ast.Name) -> tuple[type, ...]:
 
 
 def _typed(value: Any, accepted: tuple[type, ...]) -> Any:
+    written = json.dumps(value, ensure_ascii=False)
+    if isinstance(value, dict) and value.keys() == {"value", "x-text"}:  # Such as 3.10, by `x-keep-text`.
+        value, written = value["value"], value["x-text"]
     if value is None or not accepted or type(value) in accepted:
         return value
-    written = json.dumps(value, ensure_ascii=False)
     if accepted == (str,):
-        # By now 3.10 is 3.1 and 010 is 10, so turning them into text would be a guess.
-        raise ValueError(f"is text in the notebook, but {written} is not; put it in quotes")
+        return written
     if isinstance(value, str):
         try:
-            value = json.loads(value.lower() if accepted == (bool,) else value)
+            value = _BOOLEANS.get(value.lower()) if accepted == (bool,) else json.loads(value)
         except ValueError:
             value = None
+    if type(value) is float and accepted == (int,) and value.is_integer():
+        return int(value)
     if type(value) is int and accepted == (float,):
         return float(value)
     if type(value) not in accepted:

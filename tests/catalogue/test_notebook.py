@@ -54,6 +54,11 @@ def printed(data):
     [
         ({"epochs": "3", "rate": 1, "fast": "True"}, {"epochs": 3, "rate": 1.0, "fast": True}),
         ({"epochs": 0.5, "url": "3.10", "sizes": "[2]"}, {"epochs": 0.5, "url": "3.10", "sizes": [2]}),
+        ({"url": 5, "fast": "no"}, {"url": "5", "fast": False}),
+        (
+            {name: {"value": 3.1, "x-text": "3.10"} for name in ("url", "rate", "free")},
+            {"url": "3.10", "rate": 3.1, "free": 3.1},
+        ),
         ({"y": "a", "free": {"k": 0}, "url": None}, {"y": "a", "free": {"k": 0}, "url": None}),
     ],
 )
@@ -66,7 +71,6 @@ def test_parameters_take_the_notebooks_types(given, bound):
     [
         ({"epoch": 1}, "no parameter 'epoch'; did you mean 'epochs'?"),
         ({"epochs": "many"}, "parameter 'epochs' must be int or float, not \"many\""),
-        ({"url": 3.1}, "put it in quotes"),
         ({"fast": 1}, "must be bool"),
     ],
 )

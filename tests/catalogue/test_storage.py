@@ -60,3 +60,10 @@ def test_a_password_in_a_configured_url_is_refused(jobcube):
     write("jobcube.yaml", {"callback": {"url": "http://user:hunter2@service.invalid"}})
     write("p.yaml", {"name": "p", "steps": {"a": {"run": "true"}}})
     assert "url" in jobcube("validate", "p.yaml", code=2).stderr
+
+
+def test_a_template_can_require_packages_only_with_a_bucket():
+    program = Program("mine", "", requires=("a",), requires_with_storage=("b",))
+    task = Task(program=program, env={"JOBCUBE_USES": "storage"})
+    assert storage.connect(task, CLUSTER).program.requires == ("a", "b")
+    assert storage.connect(task, Config()).program.requires == ("a",)

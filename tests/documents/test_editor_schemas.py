@@ -8,6 +8,7 @@ from jsonschema import Draft202012Validator
 
 from jobcube.config import Config
 from jobcube.documents import json_schema, parse, read, to_data
+from jobcube.pipelines.editors import pipeline_schema
 from jobcube.templates import BUILT_IN
 from jobcube.templates.folder import TemplateFile
 from tests.support import REPO
@@ -23,7 +24,7 @@ def config_schema():
     return schema
 
 
-SCHEMAS = {"config": config_schema(), "template": json_schema(TemplateFile)}
+SCHEMAS = {"config": config_schema(), "template": json_schema(TemplateFile), "pipeline": pipeline_schema()}
 
 
 @pytest.mark.parametrize("name", SCHEMAS)

@@ -9,10 +9,10 @@ from tests.support import write
 RUN = {"id": "r1", "user": "ada", "workspace": "/w", "scheduled_at": "2024-01-02T03:04:05+00:00"}
 
 
-def load(source):
+def load(source, params=None):
     if isinstance(source, str):
         write("p.yaml", source.lstrip("\n"))
-    return pipelines.load("p.yaml" if isinstance(source, str) else source, Config())
+    return pipelines.load("p.yaml" if isinstance(source, str) else source, Config(), params=params)
 
 
 def scope(pipeline, params=None, **others):
@@ -25,7 +25,7 @@ def task_of(source, step="a", params=None, **others):
 
 
 def previewed(source, params=None):
-    pipeline = load(source)
+    pipeline = load(source, params or {})
     found = pipelines.preview(pipeline, scope(pipeline, params, run={}))
     return {step.name if index is None else f"{step.name}[{index}]": task for step, index, task in found}
 

@@ -225,3 +225,39 @@ def test_any_value_under_any_key_is_used_or_refused(step, defaults, top):
         assert any(not problem.warning for problem in error.problems)  # noqa: PT017
     else:
         assert all(task.argv[0] == "--command" for task in tasks.values())
+
+
+MIXED = """
+params: {size: 512m, count: 2}
+steps:
+  a: {run: x, retrys: 1, resources: {memory: "{{ params.size }}"}}
+  b: {run: "x {{ item.x }}"}
+  c: {run: x, needs: b, when: "{{ params.count }}"}
+"""
+
+
+def test_mistakes_that_depend_on_params_come_with_the_others():
+    retrys, memory, item, when = mistakes(MIXED)
+    assert "retrys" in retrys
+    assert "step a: resources.memory: a memory of '512m'" in memory
+    assert "only a step with `for_each`" in item
+    assert "must be true or false, not 2" in when
+
+
+def test_a_default_that_is_replaced_is_no_mistake():
+    found = "\n".join(mistakes(MIXED, {"size": "1G", "count": "many"}))
+    assert "param 'count': expected a whole number" in found
+    assert "512m" not in found
+    assert "true or false" not in found
+
+
+def test_an_undeclared_output_is_refused_only_as_a_slip_of_a_declared_one():
+    source = """
+        steps:
+          a: {run: ./train, outputs: {train_loss: number}}
+          b: {run: "x {{ steps.a.outputs.NAME }}"}
+    """
+    (warning,) = load(source.replace("NAME", "val_loss")).warnings
+    assert "declares no output 'val_loss'" in warning.message
+    (mistake,) = mistakes(source.replace("NAME", "train_los"))
+    assert "did you mean 'train_loss'?" in mistake

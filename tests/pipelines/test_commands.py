@@ -1,5 +1,3 @@
-import json
-import os
 
 import jsonschema
 import yaml
@@ -57,14 +55,6 @@ def test_graph(jobcube):
         "  s0 -.-> s2",
     ]
     assert jobcube.json("graph", "p.yaml")["steps"]["gate"]["needs"] == ["first"]
-
-
-def test_the_published_schema_is_current():
-    path = REPO / "docs/schemas/pipeline.json"
-    current = json.dumps(pipeline_schema(), indent=2) + "\n"
-    if os.environ.get("REGENERATE"):
-        path.write_text(current)
-    assert path.read_text() == current, "run this test with REGENERATE=1"
 
 
 def test_the_schema_accepts_sound_pipelines_and_finds_mistakes():

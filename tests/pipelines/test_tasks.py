@@ -314,3 +314,26 @@ def test_an_imported_template_has_expressions_of_its_own():
     assert (task.own_resources, task.resources) == (Resources(1), Resources(8, gpu=GpuRequest(1)))
     (warning,) = load(source).warnings
     assert "it needs the platform" in warning.message
+
+
+def test_default_arguments_stay_with_the_default_template():
+    tasks = previewed("""
+        defaults: {template: notebook, args: {notebook: a.ipynb}}
+        steps: {a: {}, b: {run: x}}
+    """)
+    assert (tasks["a"].args["notebook"], tasks["b"].args) == ("a.ipynb", {"command": "x"})
+
+
+def test_null_in_a_volume_or_a_gpu_request_is_absent():
+    task = task_of("""
+        params: {folder: {default: null}}
+        steps:
+          a:
+            run: x
+            resources: {gpu: {count: 1, types: null}}
+            volumes:
+              - {pvc: a, path: /a, sub_path: null}
+              - {pvc: b, path: /b, sub_path: "{{ params.folder }}"}
+    """)
+    assert [volume.sub_path for volume in task.volumes] == [None, None]
+    assert task.resources.gpu.types == ()

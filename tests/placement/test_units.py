@@ -78,3 +78,15 @@ def test_nothing_but_a_value_error_escapes(written):
 @given(st.integers(4 * 2**20, 2**42))
 def test_kubernetes_reads_a_formatted_size_exactly(size):
     assert parse_quantity(units.format_memory(size)) == parse_memory(units.format_memory(size)) == size
+
+
+@pytest.mark.parametrize(
+    ("written", "text"),
+    [
+        ({"pvc": "work", "path": "/mnt/ada", "sub_path": "ada"}, "work(pvc):/mnt"),
+        ("data(storage):/d", "data(pvc-share):/d"),
+        ("4G(memory):/dev/shm", "4G(memory):/dev/shm"),
+    ],
+)
+def test_volumes_are_written_as_cube_studio_means_them(written, text):
+    assert units.format_volume(units.parse_volume(written), "ada") == text

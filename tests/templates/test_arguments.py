@@ -1,8 +1,11 @@
+import argparse
+
 import pytest
 
 from jobcube.documents import parse
 from jobcube.errors import InvalidInput
 from jobcube.templates.arguments import bind, build_argv, expression_defaults, image_from
+from tests.support import write
 
 SCHEMA = {
     "type": "object",
@@ -134,3 +137,11 @@ def test_an_imported_template_gets_argv_by_upstream_rules(template):
         *("--flag", "bare", "3.10", "--json", '{"a": "é"}', "--text", "false"),
     )
     assert image_from(found, given, bound) == "base:1"
+
+
+@pytest.mark.parametrize("text", ["-x", "--path", "-1e-05", "-1", "-", "-a b=c"])
+def test_argparse_reads_a_value_that_starts_with_a_dash(template, text):
+    write("job-template/t/launcher.py", "")
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--path")
+    assert parser.parse_args(build_argv(template(SCHEMA), {"path": text})).path == text

@@ -17,22 +17,19 @@ pipeline_argument = click.argument("file", metavar="PIPELINE", type=click.Path()
 @json_option
 def validate(file: str, params: dict[str, str], as_json: bool) -> None:
     """Report every mistake in a pipeline, as far as its params decide it."""
-    from jobcube.pipelines import Scope, bind_params, load, preview
-    from jobcube.pipelines.params import no_value
+    from jobcube.pipelines import load
+    from jobcube.pipelines.instances import mistakes_with
+    from jobcube.pipelines.params import missing_params
 
     gc.disable()  # Nothing here becomes garbage, and looking for it takes a third of the time.
     problems: list[Problem] = []
     name = steps = None
     try:
-        pipeline = load(file, current_config())
+        pipeline = load(file, current_config(), params=params)
         name, steps = pipeline.name, len(pipeline.steps)
         problems += pipeline.warnings
-        bound = bind_params(pipeline, params, partial=True)
-        problems += [
-            no_value(pipeline, key)._replace(warning=True) for key in pipeline.params if key not in bound
-        ]
-        for _ in preview(pipeline, Scope(params=bound, run={})):
-            pass
+        problems += [problem._replace(warning=True) for problem in missing_params(pipeline, params)]
+        problems += mistakes_with(pipeline, params)
     except InvalidInput as error:
         problems += error.problems
     valid = all(problem.warning for problem in problems)

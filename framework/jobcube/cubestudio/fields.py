@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
@@ -13,11 +12,6 @@ from jobcube.templates import BUILT_IN
 from jobcube.templates.jinja import translate
 
 _USER = "{{ run.user }}"
-_SIZES: dict[str, Callable[[object], object]] = {
-    "cpu": units.parse_cpu,
-    "memory": units.parse_memory,
-    "gpu": units.parse_gpu,
-}
 
 
 def slug(name: str) -> str:
@@ -64,7 +58,7 @@ class Converter(Struct):
         env = {}
         for line in filter(None, map(str.strip, lines.splitlines())):
             name, equals, value = map(str.strip, line.partition("="))
-            if not equals or not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+            if not equals or not units.VARIABLE_NAME.fullmatch(name):
                 self.note(f"the env line '{name}' is not NAME=value, and is left out")
                 continue
             env[name] = self.value(value)
@@ -79,7 +73,7 @@ class Converter(Struct):
         if what == "memory":
             size = size + "G" if re.fullmatch(r"[\d.]+", size) else size.upper().replace("I", "i")
         try:
-            _SIZES[what](size)
+            units.SIZE_PARSERS[what](size)
         except ValueError as error:
             self.note(f"the {what} '{text}' is left out ({error})")
             return None

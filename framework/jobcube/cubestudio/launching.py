@@ -6,6 +6,7 @@ from typing import Any
 
 from jobcube.cubestudio.fields import Converter
 from jobcube.errors import InvalidInput
+from jobcube.units import SIZE_VARIABLES
 
 
 def described_step(env: Mapping[str, str], notes: list[str]) -> dict[str, Any]:
@@ -34,9 +35,8 @@ def described_step(env: Mapping[str, str], notes: list[str]) -> dict[str, Any]:
 
 def _resources(env: Mapping[str, str]) -> dict[str, str]:
     sizes = {}
-    for what in ("cpu", "memory", "gpu"):
-        names = (f"KFJ_TASK_RESOURCE_{what.upper()}", f"TASK_RESOURCE_{what.upper()}")
-        if name := next(filter(env.get, names), None):
+    for variable, what in SIZE_VARIABLES.items():
+        if name := next(filter(env.get, (f"KFJ_{variable}", variable)), None):
             mistakes: list[str] = []
             if not (size := Converter(mistakes, name).size(what, env[name])):
                 raise InvalidInput(*(mistake.replace("is left out", "is invalid") for mistake in mistakes))

@@ -12,6 +12,7 @@ from jobcube.documents import Decoder
 from jobcube.templates import Template, dialect
 from jobcube.templates.catalogue import FOLDER
 from jobcube.templates.readme import markdown_table
+from jobcube.units import SIZE_VARIABLES
 from jobcube.workload import Program
 
 OLD_NAMES = "x-old-names"  # In template.yaml, for pipelines that are imported later.
@@ -23,7 +24,6 @@ _UNAVAILABLE = {
     "dataset": _UNLESS_HUGGINGFACE,
     "model-download": _UNLESS_HUGGINGFACE,
 }
-_SIZES = {"TASK_RESOURCE_CPU": "cpu", "TASK_RESOURCE_MEMORY": "memory", "TASK_RESOURCE_GPU": "gpu"}
 
 
 def convert_registration(record: Registration) -> Imported:
@@ -36,7 +36,7 @@ def convert_registration(record: Registration) -> Imported:
         convert.note(f"it is renamed, so that it does not hide the built-in {name}")
     convert.drop(record.others + ["HostNetwork"] * bool(record.job_template_expand.get("HostNetwork")))
     env = convert.env(record.job_template_env, cut=True)
-    sizes = {key: convert.size(what, env.pop(key)) for key, what in _SIZES.items() if key in env}
+    sizes = {key: convert.size(what, env.pop(key)) for key, what in SIZE_VARIABLES.items() if key in env}
     settings = {
         "description": dialect.plain_text(record.job_template_describe),
         "kind": "launcher" if sizes else None,

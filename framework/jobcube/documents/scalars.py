@@ -20,6 +20,13 @@ def is_null(node: object) -> bool:
     return node is None or (isinstance(node, Text) and not node.quoted and node in _NULLS)
 
 
+def without_nulls(node: Any) -> Any:
+    """For readers to which a key with nothing after it is absent."""
+    if isinstance(node, Mapping):
+        return {key: without_nulls(value) for key, value in node.items() if not is_null(value)}
+    return list(map(without_nulls, node)) if isinstance(node, list | tuple) else node
+
+
 def to_data(node: Any) -> Any:
     """Plain Python, for values that no schema types. Follows YAML 1.2, so `no` and `1:30` are text."""
     if isinstance(node, Text):

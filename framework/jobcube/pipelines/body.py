@@ -1,6 +1,5 @@
 """The part of a step that becomes a Task: what is fixed is read once, and the rest for each instance."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -21,9 +20,8 @@ from jobcube.pipelines.values import Undeclared, as_text, check_passable, descri
 from jobcube.resources import Resources
 from jobcube.templates import arguments
 from jobcube.templates.model import Template
+from jobcube.units import VARIABLE_NAME
 from jobcube.workload import Cache, Task, Volume
-
-_VARIABLE_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Findings(Decoder):
@@ -110,12 +108,11 @@ class Body(Struct, kw_only=True):
         except InvalidInput as error:
             findings.adopt(error)
             return None
-        argv = arguments.build_argv(template, args)
-        for before_it, word in zip(("", *argv), argv, strict=False):
+        for name, value in args.items():
             try:
-                check_passable(word)
+                check_passable(as_text(value))
             except ValueError as error:
-                findings.add(Mistake(f"argument '{before_it.lstrip('-')}': {error}", given.line))
+                findings.add(Mistake(f"argument '{name.lstrip('-')}': {error}", given.line))
 
         own = settings.pop("image", None)
         images = (template.image, own) if self.default_image else (own, template.image)
@@ -123,7 +120,7 @@ class Body(Struct, kw_only=True):
             kind=template.kind,
             program=template.program,
             args=args,
-            argv=argv,
+            argv=arguments.build_argv(template, args),
             image=arguments.image_from(template, given, args) or images[0] or images[1] or None,
             **_over_template(template, settings),
         )
@@ -156,7 +153,7 @@ def decode_settings(nodes: Mapping[str, Any], findings: Findings) -> dict[str, A
         findings.line = line_of(key) or outer
         settings |= findings.decode({key: node}, TaskKeys)
         for name in node if key in ("env", "secrets") and isinstance(node, Mapping) else ():
-            if not _VARIABLE_NAME.fullmatch(name):
+            if not VARIABLE_NAME.fullmatch(name):
                 findings.report(name, f"'{name}' is not a variable's name: use letters, digits and _", key)
             elif name.startswith(VALUE_VARIABLE):
                 findings.report(name, f"names that start with {VALUE_VARIABLE} are reserved", key)

@@ -55,9 +55,10 @@ class Context(Lookup):
         return {name: param_value(schemas.get(name, {}), value) for name, value in scope.params.items()}, 1
 
     def _of_step(self, reference: Reference) -> tuple[Any, int]:
-        finished = _finished(self.pipeline.steps[reference[1]], self.scope.steps[reference[1]])
+        name = reference[1]
+        finished = _finished(self.pipeline.steps[name], self.scope.steps[name], self)
         if len(reference) == 2:
-            return {name: getattr(finished, name) for name in STEP_FIELDS}, 2
+            return {field: getattr(finished, field) for field in STEP_FIELDS}, 2
         if len(reference) > 3 and reference[2] == "outputs":
             return finished.output(reference[3], absent_is_null=self.step.always or self.step.final), 4
         return getattr(finished, reference[2]), 3
@@ -88,8 +89,9 @@ class PreviewContext(Context):
 class _Finished:
     """A finished step. Lists are built once, since each instance of a later fan-out may index them."""
 
-    def __init__(self, step: Step, view: StepView) -> None:
+    def __init__(self, step: Step, view: StepView, reader: Context) -> None:
         self.step, self.view = step, view
+        self._pipeline, self._params = reader.pipeline, reader.scope.params
         self.state, self.reason, self.dir = str(view.state), view.reason, view.dir
         self._columns: dict[str, list[Any]] = {}
         self._results: list[dict[str, Any]] | None = None
@@ -101,11 +103,16 @@ class _Finished:
     @property
     def results(self) -> list[dict[str, Any]]:
         if self._results is None:
-            self._results = [
-                {"index": result.index, "item": result.item, "outputs": self._row(result), "dir": result.dir}
-                for result in self.view.results
-            ]
+            # The reader need not see the steps that this one needed, so go by the params alone.
+            lookup = PreviewContext(self._pipeline, self.step, Scope(params=self._params, run={}))
+            self._results = [self._result(result, lookup) for result in self.view.results]
         return self._results
+
+    def _result(self, result: StepResult, lookup: Lookup) -> dict[str, Any]:
+        item = result.item
+        if result.index is not None:
+            item = self.step.body.for_each.item_as_written(item, result.index, lookup)
+        return {"index": result.index, "item": item, "outputs": self._row(result), "dir": result.dir}
 
     def _row(self, result: StepResult) -> dict[str, Any]:
         return {name: self._typed(result, name) for name in result.outputs}
@@ -138,12 +145,12 @@ class _Finished:
         return column
 
 
-def _finished(step: Step, view: StepView) -> _Finished:
+def _finished(step: Step, view: StepView, reader: Context) -> _Finished:
     if not step.fans_out:
-        return _Finished(step, view)
+        return _Finished(step, view, reader)
     memo = _memo(id(view))
     if not memo:
-        memo.append(_Finished(step, view))  # This keeps the view alive, so no other can get its id.
+        memo.append(_Finished(step, view, reader))  # This keeps the view alive, so no other gets its id.
     return memo[0]
 
 

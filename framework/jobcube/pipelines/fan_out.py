@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jobcube.documents import line_of, to_data
+from jobcube.documents import line_of
 from jobcube.pipelines.expressions import Lookup, Reference
 from jobcube.pipelines.interpolation import Interpolated, Mistake, compile_tree, fields_in, leaves
 from jobcube.pipelines.limits import MAX_FAN_OUT, MAX_INSTANCES
@@ -14,8 +14,7 @@ from jobcube.pipelines.values import (
     Absent,
     NotKnownYet,
     Undeclared,
-    WrittenFloat,
-    WrittenInt,
+    Written,
     as_written,
     describe,
     is_placeholder,
@@ -28,14 +27,17 @@ Axes = dict[str | None, Any]  # A plain list is the one axis, with no name.
 class ForEach:
     def __init__(self, node: Any, report: Callable[[Mistake], None]) -> None:
         self.line = line_of(node)
-        self.tree = _typed(compile_tree(node, report))
+        self.tree = as_written(compile_tree(node, report))
         self.fields = fields_in(self.tree)
-        self._keeps_text = any(isinstance(leaf, WrittenInt | WrittenFloat) for leaf in leaves(self.tree))
+        self._references = [name for field in self.fields for name in field.expression.references]
+        self._keeps_text = any(isinstance(leaf, Written) for leaf in leaves(self.tree)) or any(
+            root == "params" and path for root, *path in self._references
+        )
         self._latest: tuple[list[Any], Axes] | None = None  # Each instance asks again, with the same inputs.
 
     def axes(self, lookup: Lookup) -> Axes:
         """Each is a list, or in a preview perhaps a placeholder."""
-        inputs = [_peek(lookup, name) for field in self.fields for name in field.expression.references]
+        inputs = [_peek(lookup, name) for name in self._references]
         if (latest := self._latest) and all(map(_same, inputs, latest[0])):
             return latest[1]
         value = _evaluated(self.tree, lookup)
@@ -113,14 +115,6 @@ def _peek(lookup: Lookup, reference: Reference) -> Any:
 
 def _same(one: Any, other: Any) -> bool:
     return one is other or (isinstance(one, str) and type(one) is type(other) and one == other)
-
-
-def _typed(tree: Any) -> Any:
-    if isinstance(tree, Mapping):
-        return {str(key): _typed(child) for key, child in tree.items()}
-    if isinstance(tree, list):
-        return [_typed(child) for child in tree]
-    return as_written(to_data(tree), tree)
 
 
 def _evaluated(tree: Any, lookup: Lookup) -> Any:

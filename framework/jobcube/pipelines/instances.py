@@ -1,6 +1,6 @@
 """From a step and what is known to its instances: whether they run, how many there are, and what they do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from jobcube.pipelines.fan_out import Room
 from jobcube.pipelines.graph import in_order
 from jobcube.pipelines.interpolation import Field, Mistake
 from jobcube.pipelines.model import Pipeline, Scope, Step
+from jobcube.pipelines.params import usable_params
 from jobcube.workload import Task
 
 
@@ -80,6 +81,17 @@ def preview(pipeline: Pipeline, scope: Scope) -> Iterator[tuple[Step, int | None
                     break  # The other instances would mostly repeat it.
                 yield step, instance.index, task
     findings.finish()
+
+
+def mistakes_with(pipeline: Pipeline, given: Mapping[str, Any]) -> list[Problem]:
+    """In the given params, and in all that they and the defaults decide."""
+    params, problems = usable_params(pipeline, given)
+    try:
+        for _ in preview(pipeline, Scope(params=params, run={})):
+            pass
+    except InvalidInput as error:
+        problems += error.problems
+    return problems
 
 
 def _reachable(pipeline: Pipeline, scope: Scope, budget: Budget, findings: Findings) -> list[Step]:

@@ -1,14 +1,14 @@
 """Values with `{{ }}` in them: found once when the pipeline loads, and filled in once for each instance."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from jobcube.documents import Map, Seq, Text, line_of
 from jobcube.pipelines.cost import TooCostly
 from jobcube.pipelines.expressions import STRING, Expression, Lookup, parse_expression
 from jobcube.pipelines.limits import MAX_EXPRESSION_LENGTH, MAX_VALUE_BYTES
-from jobcube.pipelines.values import NotKnownYet, WrittenFloat, WrittenInt, as_text, placeholder, plain
+from jobcube.pipelines.values import NotKnownYet, Written, as_text, placeholder, plain
 
 _ESCAPE_HINT = "; for two literal braces, write {{ '{{' }}"
 _INSIDE = re.compile(rf"{STRING}|[{{}}]", re.DOTALL)
@@ -102,8 +102,12 @@ class Interpolated:
         return self.text("".join((*parts, self.pieces[-1])))
 
     def _as_node(self, value: Any) -> Any:
-        if isinstance(value, WrittenInt | WrittenFloat):
+        if isinstance(value, Written):
             return self.text(value.text, quoted=False)
+        if isinstance(value, list | tuple):
+            return [self._as_node(item) for item in value]
+        if isinstance(value, Mapping):
+            return {as_text(key): self._as_node(item) for key, item in value.items()}
         return self.text(value) if isinstance(value, str) else plain(value)
 
     def text(self, content: str, quoted: bool = True) -> Text:

@@ -8,14 +8,15 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from jobcube import units
+from jobcube.config.fields import Duration, Volumes
 from jobcube.documents import Node, Parse, describe, to_data
-from jobcube.documents.scalars import as_string
+from jobcube.documents.scalars import as_string, without_nulls
 from jobcube.pipelines.schedule import Cron, Schedule
 from jobcube.pipelines.values import as_text, check_passable
 from jobcube.resources import GpuRequest
 from jobcube.templates.model import Schema
 from jobcube.templates.values import as_schema
-from jobcube.workload import SecretRef, Volume
+from jobcube.workload import SecretRef
 
 STEP_FOLDERS = "_steps"  # In the workspace.
 VALUE_VARIABLE = "JOBCUBE_VALUE_"  # With a number: carries an expression's value to a shell command.
@@ -56,11 +57,18 @@ def _pod(node: Any) -> Any:
     return to_data(node)
 
 
+def _no_workspace(node: Any) -> str:
+    if str(node).lower() != "none":
+        raise ValueError(
+            "a pipeline can only say `none`; a volume is named in the settings, under kubernetes"
+        )
+    return "none"
+
+
 def _about(description: str, ge: int | None = None) -> Meta:
     return Meta(description=description, ge=ge)
 
 
-Duration = Annotated[float, Parse(units.parse_duration, _QUANTITY)]
 Output = Annotated[Schema, Parse(as_schema, {"type": ["string", "object"]})]
 Mapped = Annotated[Any, Parse(lambda node: node, {"type": "object"})]
 
@@ -70,7 +78,7 @@ class ResourceKeys(Struct):
     memory: Annotated[int | None, Parse(units.parse_memory, _QUANTITY), _about("4G, 512Mi")] = None
     gpu: Annotated[
         GpuRequest | None,
-        Parse(units.parse_gpu, {"type": ["string", "number", "object"]}),
+        Parse(lambda node: units.parse_gpu(without_nulls(node)), {"type": ["string", "number", "object"]}),
         _about("2, 1(V100), 0.5, or {count, types, min_memory, memory, memory_percent, cores}"),
     ] = None
 
@@ -97,11 +105,7 @@ class TaskKeys(Struct):
     ] = {}
     workdir: Annotated[str, _about("Absolute, or relative to the workspace")] = ""
     resources: Annotated[ResourceKeys | None, _about("The size of each replica")] = None
-    volumes: Annotated[
-        tuple[Volume, ...],
-        Parse(units.parse_volumes, {"type": ["string", "object", "array"]}),
-        _about("{pvc: data, path: /data} or data(pvc):/data"),
-    ] = ()
+    volumes: Annotated[Volumes, _about("{pvc: data, path: /data} or data(pvc):/data")] = ()
     node_selector: Annotated[dict[str, str], _about("Labels that the node must have")] = {}
     pod: Annotated[dict[str, Any], Parse(_pod, {"type": "object"}), _about("A patch on the pod's spec")] = {}
     queue: Annotated[str, _about("Where the step waits for its turn")] = ""
@@ -134,18 +138,8 @@ class PipelineKeys(Struct, rename={"final": "finally"}):
     params: Annotated[dict[str, Node], _about("A default or a JSON Schema for each param")] = {}
     files: Annotated[tuple[Node, ...], _about("Files, folders and globs to copy into the workspace")] = ()
     parallelism: Annotated[int | None, _about("Steps at once", ge=1)] = None
-    workspace: Annotated[
-        str, Parse(lambda node: _no_workspace(node), {"const": "none"}), _about("No shared workspace")
-    ] = ""
+    workspace: Annotated[str, Parse(_no_workspace, {"const": "none"}), _about("No shared workspace")] = ""
     schedule: Annotated[Cron | Schedule | None, _about("When the server runs this pipeline")] = None
     defaults: Annotated[Mapped, _about("Step keys for every step")] = None
     steps: Annotated[Mapped, _about("The steps, by name")] = None
     final: Annotated[Mapped, _about("Steps that run last, whatever happened")] = None
-
-
-def _no_workspace(node: Any) -> str:
-    if str(node).lower() != "none":
-        raise ValueError(
-            "a pipeline can only say `none`; a volume is named in the settings, under kubernetes"
-        )
-    return "none"

@@ -1,11 +1,13 @@
 """`params`: their declarations, and the values that a run gives them."""
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
-from jobcube.documents import Decoder, is_null, line_of, to_data
-from jobcube.documents.scalars import as_number
+from jobcube.documents import Decoder, Text, is_null, line_of, parse, to_data
 from jobcube.errors import InvalidInput, Problem, suggest
 from jobcube.pipelines.interpolation import leaves
 from jobcube.pipelines.model import Pipeline
@@ -50,10 +52,6 @@ def _declaration(node: Any, decoder: Decoder, where: str) -> Schema:
         if schema.get("default") is not None and not {"type", "enum", "anyOf", "oneOf"} & schema.keys():
             schema = as_schema({"type": _type_of(schema["default"]), **node})
         return schema
-    for leaf in leaves(node) if not isinstance(node, str) else ():
-        if _PADDED.fullmatch(leaf) and not leaf.quoted and not leaf.startswith("0."):
-            message = f"{where}: {leaf} is read as the number {to_data(leaf)}; quote it to keep its text"
-            decoder.problems.append(Problem(message, decoder.file, leaf.line, warning=True))
     schema = {"type": _type_of(to_data(node)), _INFERRED: True}
     return schema | {"default": _value(node, schema)}
 
@@ -63,23 +61,58 @@ def _type_of(value: Any) -> str:
 
 
 def _value(given: Any, schema: Schema) -> Any:
-    """Where nobody asked for a number, a padded one keeps its text. `param_value` reads it back."""
+    """Where nobody asked for a number, a value with a padded one is stored as text, for `param_value`."""
     if given is None and schema.get("default", "") is None:
         return None
+    if not _may_hold_numbers(schema):
+        return typed(given, schema)
+    if type(given) is str and _PADDED.search(given):
+        with suppress(InvalidInput):  # `typed` says what is wrong with it.
+            given = parse(given.encode(errors="surrogateescape"))
     value = typed(given, schema)
-    keeps_text = _INFERRED in schema and isinstance(given, str) and _PADDED.fullmatch(given)
-    return str(given) if keeps_text else value
+    return _spelt(given) if any(map(_is_padded, leaves(given))) else value
+
+
+def _may_hold_numbers(schema: Schema) -> bool:
+    return _INFERRED in schema and schema["type"] not in ("string", "boolean")
+
+
+def _is_padded(node: Any) -> bool:
+    return isinstance(node, Text) and not node.quoted and bool(_PADDED.fullmatch(node))
+
+
+def _spelt(node: Any) -> str:
+    """JSON, but with each number as it was written."""
+    if isinstance(node, Mapping):
+        pairs = (f"{json.dumps(key, ensure_ascii=False)}: {_spelt(child)}" for key, child in node.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(node, list):
+        return f"[{', '.join(map(_spelt, node))}]"
+    value = to_data(node)
+    return str(node) if type(value) in (int, float) else json.dumps(value, ensure_ascii=False)
 
 
 def param_value(schema: Schema, bound: Any) -> Any:
     """What an expression sees."""
-    if isinstance(bound, str) and _INFERRED in schema and schema["type"] in ("integer", "number"):
-        return as_written(as_number(bound), bound)
-    return bound
+    return _read_back(bound) if isinstance(bound, str) and _may_hold_numbers(schema) else bound
 
 
-def bind_params(pipeline: Pipeline, given: Mapping[str, Any], *, partial: bool = False) -> dict[str, Any]:
-    """Typed and checked, with defaults. With `partial`, a param that has no value is left out."""
+@lru_cache(maxsize=256)  # Every instance of a fan-out asks, and must get the very same list.
+def _read_back(text: str) -> Any:
+    return as_written(parse(text.encode()))
+
+
+def bind_params(pipeline: Pipeline, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Typed and checked, with defaults."""
+    params, problems = usable_params(pipeline, given)
+    problems += missing_params(pipeline, given)
+    if problems:
+        raise InvalidInput(*problems)
+    return params
+
+
+def usable_params(pipeline: Pipeline, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
+    """The params that have a sound value, and the mistakes in what was given."""
     problems = [
         Problem(f"unknown param '{name}'{suggest(str(name), pipeline.params)}", pipeline.file)
         for name in given
@@ -87,21 +120,24 @@ def bind_params(pipeline: Pipeline, given: Mapping[str, Any], *, partial: bool =
     ]
     params = {}
     for name, schema in pipeline.params.items():
-        line = pipeline.param_lines.get(name)
         if name in given:
             try:
                 params[name] = _value(given[name], schema)
             except ValueError as error:
+                line = pipeline.param_lines.get(name)
                 problems.append(Problem(f"param '{name}': {error}", pipeline.file, line))
         elif "default" in schema:
             params[name] = schema["default"]
-        elif not partial:
-            problems.append(no_value(pipeline, name))
-    if problems:
-        raise InvalidInput(*problems)
-    return params
+    return params, problems
 
 
-def no_value(pipeline: Pipeline, name: str) -> Problem:
-    message = f"param '{name}' has no default; give it a value with -p {name}=VALUE"
-    return Problem(message, pipeline.file, pipeline.param_lines.get(name))
+def missing_params(pipeline: Pipeline, given: Mapping[str, Any]) -> list[Problem]:
+    return [
+        Problem(
+            f"param '{name}' has no default; give it a value with -p {name}=VALUE",
+            pipeline.file,
+            pipeline.param_lines.get(name),
+        )
+        for name, schema in pipeline.params.items()
+        if name not in given and "default" not in schema
+    ]

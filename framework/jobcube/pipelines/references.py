@@ -17,16 +17,10 @@ _RESULT_FIELDS = ("index", "item", "outputs", "dir")
 
 
 class Names:
-    def __init__(
-        self,
-        params: Collection[str],
-        steps: Mapping[str, Step],
-        declaring: Collection[str],
-        findings: Findings,
-    ) -> None:
+    def __init__(self, params: Collection[str], steps: Mapping[str, Step], findings: Findings) -> None:
         self.params = params
         self.steps = steps
-        self.declaring = declaring
+        self.unresolved: set[str] = set()  # Steps whose expressions cannot be evaluated.
         self.findings = findings
         self._comparisons_left = 50_000  # Many mistakes among many steps must not take quadratic time.
 
@@ -47,6 +41,7 @@ class Names:
                     self._check(step, field, reference)
                 except ValueError as error:
                     findings.add(Mistake(f"{spell(reference)}: {error}", field.line))
+                    self.unresolved.add(step.name)
         return tuple(dict.fromkeys(needs))
 
     def _known(self, what: str, name: Any, known: Collection[str]) -> None:
@@ -100,20 +95,21 @@ class Names:
                 self._check_undeclared(producer, str(output[0]), field, reference)
 
     def _check_undeclared(self, producer: Step, name: str, field: Field, reference: Reference) -> None:
-        if reference in field.expression.ordered and not producer.outputs:
-            raise ValueError(declare_it(producer.name, name))
+        from difflib import get_close_matches
+
         if full := _hyphenated(name, field, producer.outputs):
             raise ValueError(f"the hyphen reads as a minus; write outputs['{full}']")
-        if producer.outputs and not _visibly_writes(producer, name):
-            hint = suggest(name, producer.outputs)
-            message = f"step {producer.name} declares no output '{name}'{hint}"
-            # A template such as `notebook` declares its own outputs, and the user's code may add others.
-            if producer.name in self.declaring or "did you mean" in hint:
-                raise ValueError(message)
-            findings = self.findings
-            findings.problems.append(Problem(message, findings.file, field.line, findings.step, warning=True))
+        doubtful = producer.outputs and not _visibly_writes(producer, name)
+        message = f"step {producer.name} declares no output '{name}'"
+        # Its script may write outputs of any name, so only a slip of the keys is refused.
+        if doubtful and (meant := get_close_matches(name, producer.outputs, n=1, cutoff=0.8)):
+            raise ValueError(f"{message}; did you mean '{meant[0]}'? If not, declare '{name}' too")
         if reference in field.expression.ordered:
             raise ValueError(declare_it(producer.name, name))
+        if doubtful:
+            findings = self.findings
+            message += f", so this fails unless the step writes it{suggest(name, producer.outputs)}"
+            findings.problems.append(Problem(message, findings.file, field.line, findings.step, warning=True))
 
 
 def _hyphenated(start: Any, field: Field, names: Collection[str]) -> str | None:

@@ -37,7 +37,6 @@ class StepReader:
         self.findings = findings
         self.defaults = self._known_keys(defaults, "defaults")
         self.needs_nodes: dict[str, list[Any]] = {}  # As written, for their lines.
-        self.declaring: set[str] = set()  # Steps that have `outputs` of their own.
         self._room = Room()
         self._nothing_known = Lookup(Budget())
         self._templates: dict[str, Template] = {}
@@ -54,8 +53,6 @@ class StepReader:
 
         needs = graph.get("needs", ())
         self.needs_nodes[name] = [other for other in needs if other != name or "needs" in own]
-        if graph.get("outputs"):
-            self.declaring.add(name)
         body = self._body(template, keys, default_image="image" not in own)
         body.check(self._nothing_known, findings, self._room)
         secrets = keys.get("secrets")
@@ -106,8 +103,11 @@ class StepReader:
         if not self.defaults:
             return own
         keys = dict(own)
+        named, usual = _template_name(own), _template_name(self.defaults)
         for key, default in self.defaults.items():
-            if key in ("run", "template") and ("run" in own or "template" in own):
+            if key in ("run", "template") and named:
+                continue
+            if key == "args" and named and usual and named != usual:  # They are another template's.
                 continue
             if key not in own:
                 keys[key] = default
@@ -122,7 +122,7 @@ class StepReader:
 
     def _template(self, keys: Mapping[str, Any], quiet: bool) -> Template:
         """`quiet`: a mistake was just reported that may be the reason why the step names nothing to run."""
-        name = keys.get("template", "shell" if "run" in keys else None)
+        name = _template_name(keys)
         if "run" in keys and name != "shell":
             self.findings.report(
                 name, "`run` is short for the template shell; use `run` or `template`, not both"
@@ -246,6 +246,10 @@ class StepReader:
 
 class _Command(Text):
     """A shell command whose expressions have been taken out. Braces that are left in it are literal."""
+
+
+def _template_name(keys: Mapping[str, Any]) -> Any:
+    return keys.get("template", "shell" if "run" in keys else None)
 
 
 def _merge(below: Any, above: Any, deep: bool = False) -> Any:

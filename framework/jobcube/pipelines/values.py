@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NoReturn, Self
 
+from jobcube.documents import to_data
 from jobcube.errors import suggest
 from jobcube.pipelines.limits import MAX_VALUE_BYTES
 from jobcube.workload import PLACEHOLDER
@@ -27,30 +28,40 @@ def is_placeholder(text: object) -> bool:
     return isinstance(text, str) and PLACEHOLDER in text
 
 
-class WrittenInt(int):
-    """Counts as a number, and prints as its author wrote it: `010`."""
+class Written:
+    """Counts as a number, and prints as its author wrote it: `010`, `3.10`."""
 
     text: str
 
-
-class WrittenFloat(float):
-    """Counts as a number, and prints as its author wrote it: `3.10`."""
-
-    text: str
+    def __str__(self) -> str:
+        return self.text
 
 
-def as_written(value: Any, text: Any) -> Any:
-    """The value, which remembers its text if it is a number that would print differently."""
-    if type(value) not in (int, float) or repr(value) == text:
+class _WrittenInt(Written, int):
+    pass
+
+
+class _WrittenFloat(Written, float):
+    pass
+
+
+def as_written(node: Any) -> Any:
+    """As `to_data`, but a number that would print differently remembers its text."""
+    if isinstance(node, Mapping):
+        return {str(key): as_written(child) for key, child in node.items()}
+    if isinstance(node, list):
+        return [as_written(child) for child in node]
+    value = to_data(node)
+    if type(value) not in (int, float) or repr(value) == node:
         return value
-    number = WrittenInt(value) if isinstance(value, int) else WrittenFloat(value)
-    number.text = str(text)
+    number = _WrittenInt(value) if isinstance(value, int) else _WrittenFloat(value)
+    number.text = str(node)
     return number
 
 
 def declare_it(step: str, name: str) -> str:
     return (
-        f"output '{name}' of step {step} is not declared, so it is text, in which 9 comes after 10; "
+        f"output '{name}' of step {step} is not declared, so it is text and not a number; "
         f"declare it on that step, as in `outputs: {{{name}: number}}`"
     )
 
@@ -131,7 +142,7 @@ def plain(value: Any) -> Any:
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return str(value)
-    if isinstance(value, WrittenInt | WrittenFloat):
+    if isinstance(value, Written):
         return value.text
     return json.dumps(plain(value), ensure_ascii=False)
 

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from jobcube.documents.scalars import without_nulls
 from jobcube.errors import InvalidInput
 from jobcube.placement.objects import Amounts, Container, Fields, Metadata, Spec, pod_total
 
@@ -102,7 +103,7 @@ class Pods(Struct, kw_only=True):
 def pods_of(manifests: Iterable[Any], namespace: str = "default") -> list[Pods]:
     """Objects that create no pod, such as a ConfigMap, are passed over."""
     found = []
-    for manifest in map(_without_nulls, manifests):
+    for manifest in map(without_nulls, manifests):
         if not isinstance(manifest, dict) or "kind" not in manifest:
             raise InvalidInput(f"this is not a Kubernetes manifest; expected a {KINDS}")
         try:
@@ -160,10 +161,3 @@ def _pods(template: dict[str, Any], replicas: int, together: bool, namespace: st
         requests={name: amount for name, amount in pod_total(spec).items() if amount},
         limits=pod_total(spec, limits=True),
     )
-
-
-def _without_nulls(value: Any) -> Any:
-    """To the API server, a key with nothing after it is absent."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list | tuple) else value

@@ -1,5 +1,6 @@
 """From the arguments that a step wrote to the ones that its launcher gets."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ from jobcube.errors import InvalidInput, Problem, suggest
 from jobcube.templates import validation, values
 from jobcube.templates.model import Schema, Template
 from jobcube.templates.validation import Unknown
+
+_LIKE_A_FLAG = re.compile(r"-(?!(\d*\.?\d+)?\Z)")  # To argparse, `-1` is a value and `-1e-05` is not.
 
 
 def properties(template: Template) -> dict[str, Schema]:
@@ -136,7 +139,13 @@ def build_argv(template: Template, args: Mapping[str, Any]) -> tuple[str, ...]:
         word = flag(template, name)
         if value is None or value is False or (imported and (not value or word in ("images", "workdir"))):
             continue
-        argv += [word] if value is True else [word, values.as_text(value)]
+        text = values.as_text(value)
+        if value is True:
+            argv.append(word)
+        elif template.program.launcher == "launcher.py" and not imported and _LIKE_A_FLAG.match(text):
+            argv.append(f"{word}={text}")
+        else:
+            argv += [word, text]
     return tuple(argv)
 
 

@@ -1,30 +1,24 @@
 """Read one template's folder."""
 
 import os
-import re
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from jobcube import units
+from jobcube.config.fields import Volumes
 from jobcube.documents import INVALID, Decoder, Parse, describe, read
 from jobcube.errors import InvalidInput, suggest
 from jobcube.resources import Resources
 from jobcube.templates import values
 from jobcube.templates.model import Schema, Template
 from jobcube.templates.parameters import read_parameters
-from jobcube.workload import Program, Volume
+from jobcube.workload import Program
 
 LAUNCHERS = ("launcher.py", "launcher.sh")
 _SETTINGS = ("template.yaml", "template.yml")
-_SIZES: dict[str, tuple[str, Callable[[object], Any]]] = {
-    "TASK_RESOURCE_CPU": ("cpu", units.parse_cpu),
-    "TASK_RESOURCE_MEMORY": ("memory", units.parse_memory),
-    "TASK_RESOURCE_GPU": ("gpu", units.parse_gpu),
-}
 
 
 def kind_names() -> list[str]:
@@ -64,6 +58,7 @@ class TemplateFile(Struct, kw_only=True):
     image: Annotated[str | None, _about("The image, unless the step names one.")] = None
     env: Annotated[dict[str, str], _about("Variables. TASK_RESOURCE_* give the default size.")] = {}
     requires: Annotated[tuple[str, ...], _about("Python packages that the launcher needs.")] = ()
+    requires_with_storage: Annotated[tuple[str, ...], _about("More of them, for a step with a bucket.")] = ()
     service_account: Annotated[str | None, _about("Default: none, and no token in the pod.")] = None
     outputs: Annotated[
         dict[str, Annotated[Schema, Parse(values.as_schema, {"type": ["string", "object"]})]],
@@ -79,9 +74,7 @@ class TemplateFile(Struct, kw_only=True):
         _about("Runs in place of a launcher."),
     ] = ()
     workdir: Annotated[str | None, _about("Default: the workspace.")] = None
-    volumes: Annotated[
-        tuple[Volume, ...], Parse(units.parse_volumes), _about("Mounted in every step that uses it.")
-    ] = ()
+    volumes: Annotated[Volumes, _about("Mounted in every step that uses it.")] = ()
     argv: Annotated[Literal["jobcube", "cube-studio"], _about("Whose rules turn arguments into argv.")] = (
         "jobcube"
     )
@@ -109,11 +102,18 @@ def load_template(folder: Path) -> Template:
     launcher = next((name for name in LAUNCHERS if (folder / name).is_file()), None)
     return Template(
         name=folder.name,
-        program=Program(folder.name, str(folder), launcher, settings.command, settings.requires),
+        program=Program(
+            folder.name,
+            str(folder),
+            launcher,
+            settings.command,
+            settings.requires,
+            settings.requires_with_storage,
+        ),
         description=settings.description.strip(),
         kind=settings.kind,
         image=settings.image,
-        env={name: value for name, value in settings.env.items() if name not in _SIZES},
+        env={name: value for name, value in settings.env.items() if name not in units.SIZE_VARIABLES},
         resources=resources,
         service_account=settings.service_account,
         schema=schema,
@@ -137,12 +137,11 @@ def _read_settings(file: Path, decoder: Decoder) -> tuple[TemplateFile, Resource
         return TemplateFile(), Resources()
     size = {}
     for name, node in document["env"].items() if settings.env else ():
-        if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+        if not units.VARIABLE_NAME.fullmatch(name):
             decoder.report(name, f"'{name}' is not a valid variable name", "env")
-        elif name in _SIZES and name in settings.env:
-            field, parse = _SIZES[name]
+        elif (what := units.SIZE_VARIABLES.get(name)) and name in settings.env:
             try:
-                size[field] = parse(node)
+                size[what] = units.SIZE_PARSERS[what](node)
             except ValueError as error:
                 decoder.report(node, str(error), f"env.{name}")
     return settings, Resources(**size)
