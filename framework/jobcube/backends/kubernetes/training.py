@@ -8,7 +8,15 @@ from jobcube.backends.base import Manifest
 from jobcube.backends.kubernetes import jobs, labels
 from jobcube.backends.kubernetes.api import ApiError
 from jobcube.backends.kubernetes.client import Client
-from jobcube.backends.kubernetes.pods import INDEX, JOB_INDEX, OPERATOR_INDEX, RANK, PodBuilder, literal
+from jobcube.backends.kubernetes.pods import (
+    INDEX,
+    JOB_INDEX,
+    OPERATOR_INDEX,
+    RANK,
+    PodBuilder,
+    init_container,
+    literal,
+)
 from jobcube.kinds import kind_named
 from jobcube.kinds.base import Member
 from jobcube.workload import Attempt, Role, Workload
@@ -120,19 +128,8 @@ class _Group:
 
     def _add_waiter(self, spec: Manifest, awaited: list[Role]) -> None:
         """The operator's own init container gives up after 200 s, which one large image pull can outlast."""
-        container = spec["containers"][0]
         script = f"trap 'exit 143' TERM\njc_say() {{ echo \"$2\"; }}\n{self._wait_for(awaited, suffix='')}"
-        waiter = {key: container[key] for key in ("image", "securityContext") if key in container} | {
-            "name": "await-peers",
-            "command": ["sh", "-c", literal(script)],
-            "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
-            # A quota may insist on sizes. Up to the step's own, they reserve nothing more.
-            "resources": {
-                bound: {name: size for name, size in sizes.items() if name in ("cpu", "memory")}
-                for bound, sizes in container["resources"].items()
-                if bound in ("requests", "limits")
-            },
-        }
+        waiter = init_container(spec["containers"][0], "await-peers", ["sh", "-c", literal(script)])
         spec["initContainers"] = [*spec.get("initContainers", ()), waiter]
 
 
