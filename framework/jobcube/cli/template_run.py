@@ -22,6 +22,8 @@ from jobcube.templates import Catalogue, Template, arguments, search_paths
 from jobcube.templates.jinja import as_literal
 from jobcube.templates.readme import Argument, describe_arguments
 
+_METAVARS = {"boolean": "[true|false]", "array": "JSON", "object": "JSON"}
+
 
 def catalogue() -> Catalogue:
     return Catalogue(search_paths(None, current_config()))
@@ -124,11 +126,7 @@ def _option(key: str, argument: Argument) -> click.Option:
     extra: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if boolean else {}
     return click.Option(
         [*spellings, key],
-        metavar="[true|false]"
-        if boolean
-        else "JSON"
-        if argument.type in ("array", "object")
-        else argument.type.upper(),
+        metavar=_METAVARS.get(argument.type, argument.type.upper()),
         help=f"{argument.about} {note}".strip(),
         # Where the schema names no type, `3` is a number, as it would be in a file.
         type=Text if argument.type in ("any", "boolean") else str,

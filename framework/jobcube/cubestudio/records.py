@@ -96,15 +96,13 @@ Entry = Registration | PipelineEntry | BareArguments
 _R = TypeVar("_R", bound=Record)
 # These only arrange its web pages or keep its database's books.
 _NOT_BEHAVIOUR = {
-    "project",
-    "project_name",
-    "parameter",
-    "expand",
-    "gitpath",
-    "image_describe",
-    "image_expand",
+    *("project", "project_name", "parameter", "expand", "gitpath", "image_describe", "image_expand"),
+    *("job_template_version", "id", "pipeline_id", "created_on", "changed_on"),
 }
-_NOT_BEHAVIOUR |= {"job_template_version", "id", "pipeline_id", "created_on", "changed_on"}
+_EXPECTED = (
+    "expected a cube-studio registration (with job_template_name), a pipeline (with pipeline and tasks), "
+    'or arguments ({group: {"--name": {...}}})'
+)
 
 
 def read_entries(document: Any, decoder: Decoder) -> Iterator[tuple[str | None, Entry]]:
@@ -120,12 +118,7 @@ def read_entries(document: Any, decoder: Decoder) -> Iterator[tuple[str | None, 
             return
     for key, member in members:
         if not _is_record(member):
-            message = (
-                "expected a cube-studio registration (with job_template_name), a pipeline (with pipeline "
-            )
-            decoder.report(
-                member, message + 'and tasks), or arguments ({group: {"--name": {...}}})', key or ""
-            )
+            decoder.report(member, _EXPECTED, key or "")
         elif "pipeline" in member:
             tasks = member.get("tasks")
             if not isinstance(tasks, list) or not tasks:

@@ -75,6 +75,9 @@ class Decoder:
         self.problems.append(Problem(message, self.file, line_of(node), self.step))
         return INVALID
 
+    def warn(self, message: str, line: int | None) -> None:
+        self.problems.append(Problem(message, self.file, line, self.step, warning=True))
+
     def finish(self) -> None:
         if any(not problem.warning for problem in self.problems):
             raise InvalidInput(*sorted(self.problems, key=lambda problem: problem.line or 0))
@@ -119,9 +122,8 @@ class Decoder:
         except ValueError as error:
             return self.report(node, str(error), where)
         for pattern in filter(None, (getattr(note, "pattern", None) for note in notes)):
-            if isinstance(value, str) and not re.search(
-                pattern, value
-            ):  # Not repeated: it may hold a password.
+            # The value is not repeated: it may hold a password.
+            if isinstance(value, str) and not re.search(pattern, value):
                 return self.report(node, f"does not match the pattern {pattern}", where)
         if isinstance(value, int | float):
             for name, (holds, words) in _BOUNDS.items():

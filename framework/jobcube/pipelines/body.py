@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jobcube.documents import Decoder, Map, line_of
-from jobcube.errors import InvalidInput
+from jobcube.documents import INVALID, Decoder, Map, line_of
+from jobcube.errors import InvalidInput, Problem
 from jobcube.kinds import kind_named
 from jobcube.pipelines.context import has_placeholder
 from jobcube.pipelines.expressions import Lookup
@@ -33,15 +33,15 @@ class Findings(Decoder):
         self.line: int | None = None  # For a value that has none of its own.
 
     def report(self, node: object, message: str, where: str = "") -> Any:
-        invalid = super().report(node, message, where)
-        problem = self.problems.pop()
         if not (self.previewing and has_placeholder(node)):
-            self.problems.append(problem._replace(line=problem.line or self.line))
-        return invalid
+            self._note(f"{where}: {message}" if where else message, line_of(node))
+        return INVALID
+
+    def _note(self, message: str, line: int | None) -> None:
+        self.problems.append(Problem(message, self.file, line or self.line, self.step))
 
     def add(self, mistake: Mistake) -> None:
-        super().report(mistake, str(mistake))
-        self.problems[-1] = self.problems[-1]._replace(line=mistake.line or self.line)
+        self._note(str(mistake), mistake.line)
         if mistake.costly:  # Finding the next one would take as long again.
             self.finish()
 

@@ -30,7 +30,7 @@ def declare_params(nodes: Mapping[str, Any], decoder: Decoder) -> dict[str, Sche
                 raise ValueError("a param's name cannot hold spaces or '='")
             if any("{{" in leaf for leaf in leaves(node)):
                 message = f"params.{name}: a default is plain text, so its expression is not evaluated"
-                decoder.problems.append(Problem(message, decoder.file, line_of(node), warning=True))
+                decoder.warn(message, line_of(node))
             params[name] = _declaration(node, decoder, f"params.{name}")
         except ValueError as error:
             decoder.report(node, str(error), f"params.{name}")

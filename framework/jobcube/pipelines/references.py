@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from jobcube.documents import describe, line_of
-from jobcube.errors import Problem, suggest
+from jobcube.errors import suggest
 from jobcube.pipelines.body import Body, Findings
 from jobcube.pipelines.context import FINAL_RUN_FIELDS, RUN_FIELDS, STEP_FIELDS
 from jobcube.pipelines.expressions import Reference, spell
@@ -107,9 +107,8 @@ class Names:
         if reference in field.expression.ordered:
             raise ValueError(declare_it(producer.name, name))
         if doubtful:
-            findings = self.findings
             message += f", so this fails unless the step writes it{suggest(name, producer.outputs)}"
-            findings.problems.append(Problem(message, findings.file, field.line, findings.step, warning=True))
+            self.findings.warn(message, field.line)
 
 
 def _hyphenated(start: Any, field: Field, names: Collection[str]) -> str | None:

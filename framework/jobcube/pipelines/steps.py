@@ -9,7 +9,7 @@ import msgspec
 from jobcube.documents import Map, Text, describe, is_null, line_of
 from jobcube.documents.decoder import fields_of
 from jobcube.documents.scalars import as_boolean
-from jobcube.errors import InvalidInput, NotFound, Problem, suggest
+from jobcube.errors import InvalidInput, NotFound, suggest
 from jobcube.pipelines.body import Body, Findings, decode_settings
 from jobcube.pipelines.cost import Budget
 from jobcube.pipelines.expressions import Lookup
@@ -133,9 +133,7 @@ class StepReader:
         else:
             template = self._templates.get(name) or self._look_up(name)
             if template.unavailable:
-                message = f"template {name} cannot run here: {template.unavailable}"
-                findings = self.findings
-                findings.problems.append(Problem(message, findings.file, line_of(name), findings.step, True))
+                self.findings.warn(f"template {name} cannot run here: {template.unavailable}", line_of(name))
             return template
         return UNKNOWN_TEMPLATE
 

@@ -73,12 +73,10 @@ class _Demand:
         self.requests = {name: amount for name, amount in pods.requests.items() if name not in managed}
         self.requests["pods"] = 1000
         offered = {name for node in cluster.nodes or () for name in node.allocatable if "/" in name}
+        offered.update(hami.RESOURCES)
+        # Each with a hint, if its name seems misspelt.
         self.devices = {
-            name: ""
-            if name in offered.union(hami.RESOURCES)
-            else suggest(name, offered.union(hami.RESOURCES))
-            for name in self.requests
-            if "/" in name
+            name: "" if name in offered else suggest(name, offered) for name in self.requests if "/" in name
         }
 
     def excluded_from(self, node: Node) -> Refusal | None:

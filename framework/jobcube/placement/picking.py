@@ -63,9 +63,8 @@ class Pool(Struct, frozen=True, kw_only=True):
             or card.devmem * (request.memory_percent or 100) // 100
         )
         part = hami.part_taken(card, (1, memory, request.cores or 0))
-        return (
-            request.count * math.floor(part * 1000 + 1e-6) / 1000
-        )  # Down, so that three thirds make one card.
+        # Down, so that three thirds make one card.
+        return request.count * math.floor(part * 1000 + 1e-6) / 1000
 
 
 def pools_of(catalogue: Mapping[str, GpuType], stocks: Sequence[Stock]) -> list[Pool]:

@@ -35,9 +35,8 @@ def _charge(pods: Pods, key: str) -> int:
         return 1000 * sum(
             ask.count * (ask.memory if key.endswith(hami.MEMORY) else ask.cores) for ask in asks
         )
-    if "/" in key and not key.startswith(
-        "requests."
-    ):  # Kubernetes ignores other forms for extended resources.
+    # Kubernetes ignores other forms for extended resources.
+    if "/" in key and not key.startswith("requests."):
         return 0
     if key.startswith("limits."):
         return pods.limits.get(key.removeprefix("limits."), 0)
