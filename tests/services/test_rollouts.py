@@ -45,14 +45,14 @@ def test_a_service_outlives_its_run_and_answers_through_updates(site, jobcube, h
         site.namespace.secret("chat", token="hunter2")
     first = site.deploy("one", 'echo "token $TOKEN"', secrets={"TOKEN": "chat/token"}, cache=True)
     url = url_of(site, first, "one")
-    assert "token ***" in jobcube("logs", "last", "serve").stdout
-    assert "token ***" in jobcube("service", "logs", "web").stdout
+    wait_for(lambda: "token ***" in jobcube("service", "logs", "web").stdout, "its log")
 
     with asking(site, url) as answers:
         failed = site.deploy("bad", "echo no such model; exit 3", code=1)
         assert failed["steps"]["serve"]["reason"] == (
             f"exited with code 3 before it answered: no such model; the version of run {first['id']} stays"
         )
+        assert jobcube("logs", "last", "serve").stdout == "no such model\n"
         cleaned = jobcube.json("clean")
         assert cleaned["deleted"] == [failed["id"]]
         assert "the service 'web' uses its workspace" in cleaned["kept"][first["id"]]

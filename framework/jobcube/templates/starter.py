@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from jobcube.errors import Conflict, InvalidInput
-from jobcube.kinds.service import default_name
 from jobcube.templates.checks import update_readme
 from jobcube.templates.folder import load_template
 from jobcube.templates.model import Schema
@@ -91,14 +90,11 @@ _MESSAGE: Schema = {"message": {"type": "string", "default": "hello", "descripti
 _WORKERS: Schema = {
     "num_worker": {"type": "integer", "minimum": 1, "default": 2, "description": "How many workers to start"}
 }
-
-
-def _serving(template: str) -> Schema:
-    return {
-        "name": {"type": "string", "default": default_name(template), "description": "The service's name"},
-        "replicas": {"type": "integer", "minimum": 1, "default": 1, "description": "How many replicas serve"},
-        "replace_in_place": {"type": "boolean", "default": False, "description": "Update with no spare room"},
-    }
+_SERVING: Schema = {
+    "name": {"type": "string", "description": "The service's name. Default: the template's"},
+    "replicas": {"type": "integer", "minimum": 1, "default": 1, "description": "How many replicas serve"},
+    "replace_in_place": {"type": "boolean", "default": False, "description": "Update with no spare room"},
+}
 
 
 def write_starter(folder: Path, kind: str) -> None:
@@ -107,9 +103,7 @@ def write_starter(folder: Path, kind: str) -> None:
         raise InvalidInput(f"'{name}' cannot name a template; use letters, digits, '-' and '_'")
     if folder.exists():
         raise Conflict(f"{folder} already exists")
-    launcher, arguments = {"job": (_JOB, {}), "service": (_SERVICE, _serving(name))}.get(
-        kind, (_GROUP, _WORKERS)
-    )
+    launcher, arguments = {"job": (_JOB, {}), "service": (_SERVICE, _SERVING)}.get(kind, (_GROUP, _WORKERS))
     schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "type": "object",

@@ -71,7 +71,7 @@ async def read_log(client: Client, pod: Object, lines: int, *, previous: bool = 
             return await reply.read()
 
     with suppress(JobcubeError):  # It has not started, or is gone.
-        return await client.connection.retrying(once, 5)
+        return await client.connection.retrying(once, client.patience)
     return b""
 
 
