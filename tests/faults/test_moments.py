@@ -5,6 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+from tests.kubernetes.steps import GATE, open_gate, pod_of
 from tests.support import wait_for, write
 
 
@@ -54,6 +55,18 @@ def test_a_second_cancel_adopts_a_finally_step_and_says_what_it_waits_for(jobcub
     Path("go").touch()
     assert cancel.wait() == 0
     assert ledger() == ["a", "last"]
+
+
+def test_cancel_keeps_the_result_of_a_pod_that_went_unseen(namespace, jobcube):
+    runner = jobcube.start("run", write("p.yaml", {"steps": {"a": {"run": f"{GATE}; echo done"}}}))
+    jobcube.wait_for("running", step="a")
+    kill(runner)
+    open_gate(namespace)
+    wait_for(lambda: pod_of(namespace, "a")["status"]["phase"] == "Succeeded", "the step to finish")
+    namespace.kubectl("delete", "jobs", "--all", "--cascade=foreground")  # As a killed `cancel` would.
+
+    assert jobcube.json("cancel", "last")["steps"]["a"]["state"] == "succeeded"
+    assert jobcube("logs", "last", "a").stdout == "done\n"
 
 
 def test_a_signal_cancels_a_run_whose_output_nobody_reads(jobcube):

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from jobcube.backends import group
 from jobcube.backends.base import Observer
-from jobcube.backends.kubernetes import cleanup
-from jobcube.backends.kubernetes.api import JOBS, ApiError, Object, resource_of
+from jobcube.backends.kubernetes import cleanup, labels
+from jobcube.backends.kubernetes.api import JOBS, PODS, ApiError, Object, resource_of
 from jobcube.backends.kubernetes.replicas import STOPPED, Parts, ReplicaFollower
 from jobcube.workload import Attempt, Ending, Outcome
 
@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 # After success, replicas that do not decide get this long from the last start to end by themselves.
 _BYSTANDER_SECONDS = 5
+_STALL_SECONDS = 30  # By then a watch that stalled has been opened again.
 _READING_SECONDS = 5  # For the logs of pods that have ended, before the deletion that stops the rest.
 
 
@@ -79,6 +80,8 @@ class Follower:
             await self._until_decided(tasks)
             if reading := [task for replica, task in tasks.items() if replica.is_over() and not task.done()]:
                 await asyncio.wait(reading, timeout=_READING_SECONDS)
+            if self.stopping and len(self._feed.pods) < len(self._replicas):
+                await self._catch_up()
             if not all(task.done() for task in tasks.values()):
                 for replica in self._replicas:
                     replica.interrupt()
@@ -113,6 +116,14 @@ class Follower:
             with suppress(TimeoutError):
                 async with asyncio.timeout(within):
                     await self._woken.wait()
+
+    async def _catch_up(self) -> None:
+        """A stalled watch may hide a pod that has already run, whose result would go with it."""
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_STALL_SECONDS):
+                pods = await self._client.list(PODS, labels=f"{labels.ATTEMPT}={self._attempt.name}")
+                while any(pod["metadata"]["uid"] not in self._feed.pods for pod in pods):
+                    await self._feed.changed()
 
     async def _end_pods(self, tasks: Iterable[asyncio.Task[Outcome]]) -> None:
         async def delete() -> None:

@@ -73,6 +73,7 @@ class ReplicaFollower:
                 unwatched = not diagnosis.has_ended(pod) and "deletionTimestamp" not in pod["metadata"]
             else:
                 unwatched = not self._interruption and (adopted or listings != self._feed.listings)
+                unwatched |= adopted and not self._feed.owners  # A stop must not throw its result away.
             if unwatched:
                 await self._consult_record()
             vanished = None if pod else Outcome(Ending.DISRUPTED, "its Job or pod was deleted")
