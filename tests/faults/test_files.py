@@ -64,7 +64,7 @@ TOO_MUCH = {  # The file, and a word of its refusal.
     "aliases": (laughs, "values"),
     "values": (lambda: one_step(for_each="[" + "1," * 4 * 10**6 + "]"), "values"),
     "steps": (lambda: "steps:\n" + "".join(f"  s{n}: {{run: x}}\n" for n in range(50_001)), "50,000"),
-    "fan-out": (lambda: one_step(for_each=dict.fromkeys("abcdefghi", list(range(10)))), "100,000"),
+    "fan-out": (lambda: one_step(for_each={key: list(range(10)) for key in "abcdefghi"}), "100,000"),
     "loop": (lambda: one_step(env='{A: "{{ range(10**9) | sum }}"}'), "too"),
     "power": (lambda: one_step(env='{A: "{{ 9 ** (9 ** 9) }}"}'), "too"),
     "text": (lambda: one_step(env="{A: \"{{ 'x' * 10**10 }}\"}"), "too"),
