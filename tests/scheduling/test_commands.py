@@ -95,6 +95,13 @@ def test_add_refuses_a_slip(jobcube, arguments, message):
     assert message in jobcube("gpu", "add", *arguments, code=2).stderr
 
 
+def test_a_limit_set_by_alias_binds_the_type_itself(jobcube):
+    jobcube("gpu", "add", "Tesla-V100", "--alias", "V100")
+    jobcube("gpu", "add", "v100", "--max-concurrent", "1")
+    [listed] = jobcube.json("gpu", "list")
+    assert (listed["name"], listed["max_concurrent"]) == ("Tesla-V100", 1)
+
+
 def test_render_shows_the_first_choice_with_no_cluster(jobcube):
     write("v100.yaml", {"spec": {"template": {"spec": {"priorityClassName": "low"}}}})
     options = [

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -55,11 +56,12 @@ def list_types(config: Config, home: Path) -> list[TypeReport]:
 
 
 def put_type(config: Config, home: Path, name: str, fields: Mapping[str, Any]) -> NamedType:
-    """Add a type, or change these fields of the one so named. Fields are written as in a settings file."""
+    """Add a type, or change these fields of the one with this name or alias. Write them as in a file."""
     if not _NAME.fullmatch(name):
         raise InvalidInput(f"'{name}' cannot name a GPU type; use up to 63 letters, digits, '-', '_' and '.'")
     catalogue = queues.effective_config(config, home).gpu_types
-    name = next((known for known in catalogue if known.casefold() == name.casefold()), name)
+    with suppress(NotFound):  # A second type for an alias would leave a way round the new limits.
+        name, _ = _find(config, home, name)
     decoder = Decoder(None, partial=True)
     given = decoder.decode(fields, GpuType)
     decoder.finish()
