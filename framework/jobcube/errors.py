@@ -1,5 +1,6 @@
 """The errors that users see. Anything else that escapes is a bug."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -71,13 +72,21 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"; known: {', '.join(names)}" if 0 < len(names) <= 25 else ""
 
 
+def install_command(*requirements: str) -> str:
+    """The command that adds packages to the environment that jobcube runs in."""
+    import shlex
+    from importlib.util import find_spec
+
+    with_pip = [sys.executable, "-m", "pip", "install"]
+    with_uv = ["uv", "pip", "install", "--python", sys.executable]  # Its environments have no pip.
+    return shlex.join([*(with_pip if find_spec("pip") else with_uv), *requirements])
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Wrap the import of an optional part, so that its absence names the command that adds it."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InvalidInput(
-            f"this needs the package '{error.name}'; add it by running "
-            f"pip install '.[{extra}]' in jobcube's source folder"
-        ) from error
+        fix = install_command(f"jobcube[{extra}]")
+        raise InvalidInput(f"this needs the package '{error.name}'; install with: {fix}") from error

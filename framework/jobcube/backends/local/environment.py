@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from jobcube import runtime
+from jobcube.errors import install_command
 from jobcube.workload import Task
 
 # These describe one step. When that step runs jobcube itself, the steps inside must not see them.
@@ -47,9 +48,7 @@ def mistakes(task: Task) -> Iterator[str]:
                 f"so export {variable}=..."
             )
     if missing := [requirement for requirement in program.requires if not _is_installed(requirement)]:
-        import shlex
-
-        fix = shlex.join([sys.executable, "-m", "pip", "install", *missing])
+        fix = install_command(*missing)
         yield f"template {program.template} needs {', '.join(missing)}; install with: {fix}"
 
 
