@@ -29,6 +29,7 @@ def test_validate(jobcube):
         {"message": message, "file": "p.yaml", "line": 4, "step": "first", "warning": False}
     ]
     assert "none.yaml: cannot be read" in jobcube("validate", "none.yaml", code=2).stderr
+    assert "template run notebook" in jobcube("validate", write("a.ipynb", "{}"), code=2).stderr
 
 
 def test_graph(jobcube):

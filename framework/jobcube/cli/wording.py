@@ -32,7 +32,8 @@ def local_time(stamp: str) -> str:
 
 def step_row(name: str, step: StepReport) -> tuple[object, ...]:
     outputs = " ".join(f"{key}={_short(value)}" for key, value in step.outputs.items())
-    details = (step.gpu_type and f"on {step.gpu_type}", step.reason, outputs)
+    item = None if step.item is None else f"item {_short(step.item)}"
+    details = (item, step.gpu_type and f"on {step.gpu_type}", step.reason, outputs)
     time = elapsed(step.started_at, step.finished_at)
     return name, step.state, step.attempts, time, "; ".join(filter(None, details))
 

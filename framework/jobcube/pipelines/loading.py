@@ -25,6 +25,12 @@ from jobcube.pipelines.schedule import Schedule
 from jobcube.pipelines.steps import StepReader
 from jobcube.templates import Catalogue, search_paths
 
+_NOT_PIPELINES = {
+    ".py": "shell --command 'python FILE'",
+    ".sh": "shell --command 'sh FILE'",
+    ".ipynb": "notebook --notebook FILE",
+}
+
 
 def load(
     source: str | Path | Mapping[str, Any],
@@ -110,7 +116,11 @@ def _schedule(written: Any, document: Mapping[str, Any], findings: Findings) -> 
 
 
 def read_source(source: str | Path | Mapping[str, Any]) -> bytes:
-    return _as_json(source) if isinstance(source, Mapping) else read_bytes(source)
+    if isinstance(source, Mapping):
+        return _as_json(source)
+    if way := _NOT_PIPELINES.get(Path(source).suffix):
+        raise InvalidInput(Problem(f"is not a pipeline; to run it: jobcube template run {way}", str(source)))
+    return read_bytes(source)
 
 
 def _as_json(source: Mapping[str, Any]) -> bytes:
