@@ -3,6 +3,7 @@
 import hashlib
 import re
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -92,6 +93,12 @@ class Replica(Struct, frozen=True):
         return "main" if self.role.name == "main" else f"{self.role.name}-{self.index}"
 
 
+@lru_cache(maxsize=1024)
+def _label(step: str) -> str:
+    words = re.sub("[^a-z0-9]+", "-", step.lower()).strip("-")[:18].rstrip("-") or "step"
+    return f"{words}-{hashlib.sha256(step.encode()).hexdigest()[:8]}"
+
+
 class Attempt(Struct, frozen=True, kw_only=True):
     """One try at one step instance. It is stored before it starts, and is all that an adopter needs."""
 
@@ -108,9 +115,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         """Unique, a DNS-1035 label, and at most 48 characters, which leaves room for replica suffixes."""
-        words = re.sub("[^a-z0-9]+", "-", self.step.lower()).strip("-")[:18].rstrip("-") or "step"
-        digest = hashlib.sha256(self.step.encode()).hexdigest()[:8]
-        return f"jc-{self.run}-{words}-{digest}-{self.number}"
+        return f"jc-{self.run}-{_label(self.step)}-{self.number}"
 
     @property
     def replicas(self) -> list[Replica]:

@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when it runs, which keeps start-up short."""
 
+import gc
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,14 @@ COMMANDS = {
 
 
 class Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As a program. Looking for cycles among freshly imported modules is a sixth of a short run."""
+        gc.set_threshold(50_000)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()  # The interpreter would look once more on its way out.
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -44,7 +44,9 @@ def stop_attempt(plan: Plan, journal: Journal, record: AttemptRecord) -> None:
 
 async def release(plan: Plan, journal: Journal, record: AttemptRecord) -> None:
     """In this order: the result is stored, then its objects are gone, then its slot is free."""
-    journal.commit()
+    if not record.attempt.placement.slot:
+        await asyncio.sleep(0)  # Nobody waits for this, so the next step goes first and shares its commit.
+    journal.commit_attempt(record)
     if record.attempt.service:
         await plan.rollouts.release(record.attempt, keep=record.ending is Ending.SUCCEEDED)
     else:

@@ -90,6 +90,11 @@ class Journal:
         for pending in (self._changed_steps, self._dropped, self._changed_attempts, self._events):
             pending.clear()
 
+    def commit_attempt(self, record: AttemptRecord) -> None:
+        """Commit, unless this record is stored already."""
+        if id(record) in self._changed_attempts:
+            self.commit()
+
     def try_commit(self) -> None:
         """On a full disk the changes stay here, for the next commit that matters to store or report."""
         with suppress(StoreError):

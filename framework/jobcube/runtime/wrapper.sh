@@ -220,6 +220,8 @@ jc_wait "$jc_command"
 jc_ending=${jc_ending:-exit} jc_code=$jc_result jc_command=
 [ "$jc_code" = 0 ] || true >"$jc_status.failed"
 
+# The relay is usually just ending. Waiting for an empty subshell lets it, at a quarter of a timer's cost.
+for jc_tries in 1 2 3; do ! kill -0 "$jc_logger" || (:); done
 # What the command left running gets a second to finish writing, and is then stopped like the command.
 if [ "$jc_stage" = running ] && kill -0 "$jc_logger"; then jc_alarm_in 1; fi
 jc_wait "$jc_logger"

@@ -70,10 +70,10 @@ def connect(home: Path) -> sqlite3.Connection:
         if not path.exists():
             path.touch(mode=0o600)
         database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+        database.execute("PRAGMA synchronous = NORMAL")
         if _version(database) < len(MIGRATIONS):
             _migrate(database, home)
         version = _version(database)
-        database.execute("PRAGMA synchronous = NORMAL")
     except (OSError, sqlite3.Error) as error:
         raise StoreError(f"cannot open the state folder {home}: {error}") from error
     if version > len(MIGRATIONS):

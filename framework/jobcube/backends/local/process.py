@@ -193,8 +193,10 @@ def _reap(pid: int) -> asyncio.Future[tuple[int, int, resource.struct_rusage]]:
     def collect() -> None:
         loop.remove_reader(descriptor)
         os.close(descriptor)
+        tree.live_wrappers.discard(pid)
         future.set_result(os.wait4(pid, 0))
 
+    tree.live_wrappers.add(pid)
     loop.add_reader(descriptor, collect)
     return future
 

@@ -15,6 +15,9 @@ from contextlib import suppress
 _BRIEF = 0.25
 _PARENT, _MEMORY, _CODE = 1, 20, 23  # In `_stat`. During exec a process has memory, but no code yet.
 
+# The wrappers that this process started and has not reaped. All that is in the session of one is its own.
+live_wrappers: set[int] = set()
+
 
 def members(mark: str, wrapper: tuple[int, float] | None = None) -> list[int]:
     """`wrapper` is its id and start time, if this runner saw it alive.
@@ -30,6 +33,8 @@ def belongs(pid: int, mark: str, session: int | None = None) -> bool:
         if sys.platform != "linux":
             return _portably_belongs(pid, mark, session)
         own_session = os.getsid(pid)
+        if session and own_session != session and own_session in live_wrappers:
+            return False
         ours = own_session == session or mark.encode() in _environment(pid, own_session == pid)
     except OSError:
         return False
