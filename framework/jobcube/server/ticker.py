@@ -51,7 +51,8 @@ async def keep_time(carrier: Carrier, wake: int) -> None:
                 earliest = min(earliest, turn.result())
             turns[entry.id] = turn
         with suppress(TimeoutError):
-            await asyncio.wait_for(changed.wait(), earliest - now)
+            async with asyncio.timeout(earliest - now):  # In Python 3.11, `wait_for` can swallow a cancel.
+                await changed.wait()
 
 
 def take_turn(carrier: Carrier, seen: Entry, now: float) -> float:
