@@ -23,10 +23,11 @@ TABLES = [name for name in NAMES if hasattr(import_module(f"{__package__}.{name}
 @click.command()
 @click.argument("tables", nargs=-1, type=click.Choice(TABLES))
 @click.option("-k", "word", default="", help="Only the races whose titles hold this.")
+@click.option("--without", multiple=True, help="Leave out the runners whose names hold this.")
 @click.option("--rounds", type=click.IntRange(1), default=5, show_default=True, help="Times for each runner.")
 @click.option("--slow", is_flag=True, help="Add Metaflow, KFP, Prefect and Snakemake.")
 @click.option("--size", type=click.IntRange(1), help="Use this many steps. The goals then do not apply.")
-def main(tables, word, rounds, slow, size):
+def main(tables, word, without, rounds, slow, size):
     """Run the races of these tables, by default all."""
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}; {rounds=}")
     with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
@@ -37,6 +38,8 @@ def main(tables, word, rounds, slow, size):
                     continue
                 if slow:
                     race.runners |= race.slow_runners
+                for name in [name for name in race.runners if any(each in name for each in without)]:
+                    del race.runners[name]
                 if size and race.work:
                     race.title += f", as {size}"
                     race.work, race.goals = replace(race.work, size=size), {}

@@ -49,12 +49,12 @@ class Cluster:
         pods = partial(self.core.list_namespaced_pod, name, label_selector=labels, limit=1)
         wait_for(lambda: not pods().items, "pods to go", timeout=600)
 
-    def jobcube(self, work, **keys):
-        seconds = jobcube("run", work, env=self.namespace.env, **keys)
+    def jobcube(self, work):
+        seconds = jobcube("run", work, env=self.namespace.env)
         self.settle(self.namespace.name)
         return seconds
 
-    def floor(self, work):
+    def floor(self, work, mounted=False):
         """Create Jobs, and move on when a container exits. No start-up, logs or clean-up are counted."""
         name, race = self.namespace.name, secrets.token_hex(4)
         pod = {
@@ -62,6 +62,9 @@ class Cluster:
             "automountServiceAccountToken": False,
             "containers": [container(work)],
         }
+        if mounted:  # Shows what the kubelet charges for any volume, which jobcube cannot do without.
+            pod["volumes"] = [{"name": "work", "persistentVolumeClaim": {"claimName": "work"}}]
+            pod["containers"][0]["volumeMounts"] = [{"name": "work", "mountPath": "/work"}]
         template = {"metadata": {"labels": {"race": race}}, "spec": pod}
         job = {"metadata": {"generateName": "floor-"}, "spec": {"backoffLimit": 0, "template": template}}
         at_once = 1 if work.shape == "chain" else work.at_once
@@ -116,26 +119,31 @@ class Cluster:
         return seconds
 
 
+@contextlib.contextmanager
+def own_cluster():
+    """In a namespace of its own."""
+    with tempfile.TemporaryDirectory() as root:
+        Path(root, "cluster").mkdir()
+        with contextlib.closing(Namespace(Path(root, "cluster"))) as namespace:
+            yield Cluster(namespace)
+
+
 def races():
     if not KUBECONFIG:
         print("\nSkipped the Kubernetes table: there is no cluster.")
         return
-    with tempfile.TemporaryDirectory() as root:
-        Path(root, "cluster").mkdir()
-        with contextlib.closing(Namespace(Path(root, "cluster"))) as namespace:
-            cluster = Cluster(namespace)
-            runners = {
-                "jobcube": cluster.jobcube,
-                "jobcube, workspace: none": partial(cluster.jobcube, workspace="none"),
-                "floor": cluster.floor,
-                **{f"Argo in {name}": partial(cluster.argo, name) for name in cluster.argo_namespaces()},
-            }
-            if not cluster.argo_namespaces():
-                print("\nSkipped Argo Workflows: the cluster does not have it.")
-            tuned = "Argo in argo-tuned"
-            yield Race(
-                "Kubernetes: chain of 20", Work("chain", 20, 8), runners, {"floor": 1 / 1.2, tuned: 3.5}
-            )
-            yield Race(
-                "Kubernetes: fan-out of 60", Work("fan-out", 60, 8), runners, {"floor": 1 / 1.15, tuned: 2}
-            )
+    with own_cluster() as cluster:
+        runners = {
+            "jobcube": cluster.jobcube,
+            "floor": cluster.floor,
+            "floor with a volume": partial(cluster.floor, mounted=True),
+            **{f"Argo in {name}": partial(cluster.argo, name) for name in cluster.argo_namespaces()},
+        }
+        if not cluster.argo_namespaces():
+            print("\nSkipped Argo Workflows: the cluster does not have it.")
+        for title, work, slack, lead in [
+            ("chain of 20", Work("chain", 20, 8), 1.2, 3.5),
+            ("fan-out of 60", Work("fan-out", 60, 8), 1.15, 2),
+        ]:
+            goals = {"floor": 1 / slack, "Argo in argo-tuned": lead}
+            yield Race(f"Kubernetes: {title}", work, dict(runners), goals)

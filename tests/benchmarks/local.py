@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.benchmarks.racing import Race, Work, jobcube, timed
-from tests.support import CACHE, REPO, write
-from tests.support.cli import JOBCUBE
+from tests.support import CACHE, REPO
 
 SCRIPTS = Path(__file__).with_name("peers")
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
@@ -57,13 +56,3 @@ def races():
     checkers = {"jobcube": partial(jobcube, "validate"), "Hera": script("hera")}
     slow = {"snakemake -n": snakemake("-n")}
     yield Race("Check 10,000 steps", Work("tree", 10_000, 2), checkers, {"Hera": 2}, slow)
-
-    with tempfile.TemporaryDirectory() as home:
-        state = {"JOBCUBE_HOME": home}
-        timed(JOBCUBE, "run", write(f"{home}/one.yaml", Work("chain", 1, 1).pipeline()), env=state)
-        for args in [["--help"], ["status", "last"], ["runs"]]:
-            runners = {
-                "jobcube": lambda _, args=args: timed(JOBCUBE, *args, env=state),
-                "luigi --help": peer("luigi", "luigi", "--help"),
-            }
-            yield Race(f"jobcube {args[0]}", None, runners, {"luigi --help": 1})

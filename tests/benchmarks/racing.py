@@ -81,5 +81,10 @@ def timed(*command, env=None, files=None):
         return seconds
 
 
-def jobcube(command, work, env=None, **keys):
-    return timed(JOBCUBE, command, "bench.yaml", env=env, files={"bench.yaml": work.pipeline() | keys})
+def command(*words, **options):
+    """A runner that times this command."""
+    return lambda _: timed(*words, **options)
+
+
+def jobcube(verb, work, env=None, **keys):
+    return timed(JOBCUBE, verb, "bench.yaml", env=env, files={"bench.yaml": work.pipeline() | keys})

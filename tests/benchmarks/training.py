@@ -1,17 +1,14 @@
 """Seconds until all three replicas of a PyTorch step run their command, beside bare pods that do the same."""
 
-import contextlib
 import secrets
-import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
-from tests.benchmarks.cluster import Cluster
+from tests.benchmarks.cluster import own_cluster
 from tests.benchmarks.racing import Race, timed
 from tests.support import wait_for
 from tests.support.cli import JOBCUBE
-from tests.support.cluster import BUSYBOX, KUBECONFIG, Namespace
+from tests.support.cluster import BUSYBOX, KUBECONFIG
 from tests.training.steps import OPERATOR_PODS, TORCH, step
 
 
@@ -64,13 +61,11 @@ def races():
     if not KUBECONFIG:
         print("\nSkipped the training table: there is no cluster.")
         return
-    with tempfile.TemporaryDirectory() as root:
-        Path(root, "cluster").mkdir()
-        with contextlib.closing(Namespace(Path(root, "cluster"))) as namespace:
-            cluster, floors = Cluster(namespace), {"indexed": bare_job}
-            if namespace.get(*OPERATOR_PODS):
-                floors["operator"] = bare_pytorchjob
-            for way, floor in floors.items():
-                starts = {"jobcube": partial(jobcube, way), "bare pods": floor}
-                runners = {name: partial(until_all_run, cluster, start) for name, start in starts.items()}
-                yield Race(f"Three workers start: {way}", None, runners)
+    with own_cluster() as cluster:
+        floors = {"indexed": bare_job}
+        if cluster.namespace.get(*OPERATOR_PODS):
+            floors["operator"] = bare_pytorchjob
+        for way, floor in floors.items():
+            starts = {"jobcube": partial(jobcube, way), "bare pods": floor}
+            runners = {name: partial(until_all_run, cluster, start) for name, start in starts.items()}
+            yield Race(f"Three workers start: {way}", None, runners)
