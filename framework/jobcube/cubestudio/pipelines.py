@@ -112,7 +112,7 @@ class _Step:
         args = convert.value(task.args)
         if name is None:
             name = template_name(task.job_templete)
-            convert.note(f"the template {name} is missing; import its registration into the same folder")
+            convert.note(f"the template {name} is missing; import again with its registration and --force")
             convert.drop(["command"] if task.command else [])
         else:
             settings = self.library.read(name, "template.yaml")
