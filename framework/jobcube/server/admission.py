@@ -50,6 +50,13 @@ def full_name(image: str) -> str:
     return f"docker.io/{image}" if slash else f"docker.io/library/{image}"
 
 
+def image_mistakes(image: str, policy: Policy, config: Config) -> Iterator[str]:
+    own = image == config.default_image or image in config.images.values()
+    prefixes = tuple(f"{registry.rstrip('/')}/" for registry in policy.registries)
+    if not (own or PLACEHOLDER in image or full_name(image).startswith(prefixes)):
+        yield f"the image {image} is not from an allowed registry (registries)"
+
+
 class Admission:
     """For one run. What the administrator's own settings name is allowed without being listed again."""
 
@@ -60,7 +67,6 @@ class Admission:
         )
         self._workspace = volume and layout.workspace_source(volume)
         self._claim = volume.source if volume and volume.kind == "pvc" else None
-        self._images = {config.default_image, *config.images.values()}
         pulls = (entry.get("name") for entry in config.kubernetes.pod.get("imagePullSecrets") or ())
         self._pull_secrets = tuple(filter(None, pulls))
         own = (section.secret for section in (config.storage, config.callback) if section)
@@ -147,12 +153,10 @@ class Admission:
                 yield f"{name} {asked} in a pod is over the limit of {most} (max_{name})"
 
     def _container(self, container: Object, shared: list[str], awaits_gpus: bool) -> Iterator[str]:
-        name, image = container["name"], container["image"]
+        name = container["name"]
         yield from _unknown(container, _CONTAINER, "a container")
         yield from self._security(container)
-        prefixes = tuple(f"{registry.rstrip('/')}/" for registry in self._policy.registries)
-        if not (image in self._images or PLACEHOLDER in image or full_name(image).startswith(prefixes)):
-            yield f"the image {image} is not from an allowed registry (registries)"
+        yield from image_mistakes(container["image"], self._policy, self._config)
         if not (_limit(container, "cpu") and _limit(container, "memory")):
             yield f"the container {name} needs limits for cpu and memory"
         # With NVIDIA's runtime this variable hands out cards, whatever the pod asked for.

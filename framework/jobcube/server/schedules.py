@@ -84,7 +84,7 @@ class Schedules:
         backend: str | None = None,
     ) -> ScheduleReport:
         """One of the same name is replaced, and the new one carries on from its last tick."""
-        pipeline = upload.load(config)
+        pipeline = upload.load(config, params)
         if not pipeline.schedule:
             raise InvalidInput(
                 Problem("has no `schedule`; add one, such as schedule: '0 3 * * *'", pipeline.file)

@@ -3,10 +3,10 @@
 import os
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from msgspec.structs import replace
 
@@ -64,11 +64,11 @@ class Upload:
         except (tarfile.TarError, zlib.error, EOFError, ValueError, RecursionError) as error:
             raise InvalidInput(f"the archive is not a whole tar file: {error}") from error
 
-    def load(self, config: Config) -> Pipeline:
+    def load(self, config: Config, params: Mapping[str, Any] | None = None) -> Pipeline:
         [file] = (self.root / "pipeline").iterdir()
         paths = [self._files / FOLDER, *template_paths(config)]
         try:
-            pipeline = pipelines.load(file, config, base=self._files, template_paths=paths)
+            pipeline = pipelines.load(file, config, base=self._files, template_paths=paths, params=params)
         except InvalidInput as error:
             raise InvalidInput(*map(self._as_sent, error.problems)) from None
         return replace(pipeline, file=file.name, warnings=tuple(map(self._as_sent, pipeline.warnings)))

@@ -11,7 +11,7 @@ from jobcube.config import Config
 from jobcube.config.server import ServeSettings
 from jobcube.errors import InvalidInput
 from jobcube.resources import Resources
-from jobcube.server.admission import SIZES, allowed, refusal
+from jobcube.server.admission import SIZES, allowed, image_mistakes, refusal
 from jobcube.workload import PLACEHOLDER, Task
 
 # These decide where and before whom a pod runs. Administrators set them in `kubernetes.pod` or a GPU type.
@@ -22,6 +22,8 @@ def vet(task: Task, config: Config, settings: ServeSettings, user: str) -> Task:
     """The task, with the default size where it names none."""
     policy = settings.policy
     mistakes = list(_patch_mistakes(task.pod)) if config.backend != "local" else []
+    if task.image and config.backend != "local":  # Helpers run it, even if a patch takes it out of the pod.
+        mistakes += image_mistakes(config.images.get(task.image, task.image), policy, config)
     if task.priority > policy.max_priority:
         mistakes.append(f"priority {task.priority} is over the limit of {policy.max_priority} (max_priority)")
     if task.queue and not allowed(task.queue, policy.queues, user):

@@ -80,7 +80,8 @@ async def submit_run(
     def submit() -> Accepted:
         options = Options(parallelism=form.parallelism, use_cache=form.cache, use_gpus=form.gpus)
         with received(form, server) as upload:
-            pipeline, params = upload.load(server.config), json_object(form.params, "params")
+            params = json_object(form.params, "params")
+            pipeline = upload.load(server.config, params)
             return _accepted(*server.submit(caller, pipeline, params, options, form.backend))
 
     return await slowly(request, submit)

@@ -29,7 +29,7 @@ async def add_schedule(
     def add() -> ScheduleReport:
         params = json_object(form.params, "params")
         with received(form, server) as upload:
-            server.rehearse(caller, upload.load(server.config), params, form.backend)
+            server.rehearse(caller, upload.load(server.config, params), params, form.backend)
             schedules = Schedules(server.store())
             return schedules.add(caller, upload, server.config, params, name=form.name, backend=form.backend)
 
