@@ -126,6 +126,18 @@ def test_render_shows_the_first_choice_with_no_cluster(jobcube):
     assert limits == {"nvidia.com/gpu": 1, "nvidia.com/gpumem": 9537, "nvidia.com/gpucores": 50}
 
 
+def test_render_with_no_catalogue_gives_another_vendors_step_no_nvidia_card(jobcube):
+    step = {"run": "true", "resources": {"gpu": "1(npu,910)"}}
+    rendered = jobcube("render", write("p.yaml", {"workspace": "none", "steps": {"a": step}})).stdout
+    assert "resolved-at-submit/npu:" in rendered
+    assert "nvidia.com/gpu:" not in rendered
+
+
+def test_a_placeholders_text_does_not_name_a_queue(jobcube):
+    step = {"run": "true", "queue": "gpu-queue-<run-time: x>"}
+    assert "there is no queue" in jobcube("run", write("p.yaml", {"steps": {"a": step}}), code=None).output
+
+
 def statuses(report):
     return {check["name"]: check["status"] for check in report["checks"] if check["status"] != "warning"}
 

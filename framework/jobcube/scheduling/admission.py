@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from jobcube.backends.kubernetes.client import Client
 
 Findings = list[tuple[str | None, str, bool]]
+_OF_A_CARD = re.compile(r"gpu-queue-[\w.-]+")
 
 
 class _Group(Struct):
@@ -192,7 +194,7 @@ class Admission:
         }
         queue = request.task.queue
         # With no catalogue, the types and so the names of their queues come from the cards themselves.
-        if queue and queue not in known and (self.config.gpu_types or not queue.startswith("gpu-queue-")):
+        if queue and queue not in known and (self.config.gpu_types or not _OF_A_CARD.fullmatch(queue)):
             return [(f"there is no queue '{queue}'{suggest(queue, known)}", False)]
         if request.gpus or self.config.backend == "kubernetes":
             await self._site.prepare(request)

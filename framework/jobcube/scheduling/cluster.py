@@ -57,7 +57,8 @@ def preview(config: Config, request: Request) -> Placement:
     wanted = request.gpus[0]
     name = wanted.types[0] if wanted.types else UNNAMED
     selector = {PRODUCT: _UNRESOLVED} if wanted.types or wanted.min_memory else {}
-    return placement_in(Pool(name=name, gpu_type=GpuType(), selector=selector), request)
+    resource = f"{_UNRESOLVED}/{wanted.vendor}" if wanted.vendor else hami.GPU
+    return placement_in(Pool(name=name, gpu_type=GpuType(resource_name=resource), selector=selector), request)
 
 
 class ClusterSite:
