@@ -100,7 +100,8 @@ def test_the_policy_sees_the_patched_pod(render):
     [
         ({"pod": {"containers": [{"name": "trainer", "tty": True}]}}, "own container is named 'main'"),
         ({"pod": {"containers": [{"name": "main", "$patch": "delete"}]}}, "may not remove"),
-        ({"pod": {"containers": {"name": "main"}}}, "must be a list"),
+        ({"pod": {"containers": {"name": "main"}}}, r"Expected `array`.*containers"),
+        ({"pod": {"volumes": [{"emptyDir": {}}]}}, r"missing required field `name`.*volumes"),
         ({"volumes": (Volume("pvc", "data", "/jobcube/workspace"),)}, "where jobcube's own files are"),
     ],
 )

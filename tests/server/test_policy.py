@@ -30,6 +30,11 @@ KINDS = {
     "job": ({"run": "true"}, "auto"),
     "operator": ({"template": "pytorch_distributed_train_k8s", "args": {"command": "true"}}, "operator"),
     "indexed": ({"template": "pytorch_distributed_train_k8s", "args": {"command": "true"}}, "indexed"),
+    "deployment": ({"template": "deploy-service", "args": {"name": "web", "command": "true"}}, "auto"),
+    "knative": (
+        {"template": "deploy-service", "args": {"name": "web", "command": "true", "knative": True}},
+        "auto",
+    ),
 }
 
 
@@ -78,6 +83,7 @@ REFUSED = [
     ({"image": "registry.example/teamx/a:1"}, "registry"),
     ({"image": "someone/python:3"}, "registry"),
     ({"pod": {"containers": [SIDECAR | {"image": "other.example/a"}]}}, "registry"),
+    ({"image": "other.example/a"} | main(image="python:3"), "registry"),
     ({"secrets": {"A": "other-keys/a"}}, "Secret 'other-keys'"),
     ({"image_pull_secrets": ["pull"]}, "Secret 'pull'"),
     (main(envFrom=[{"secretRef": {"name": "jobcube"}}]), "Secret 'jobcube'"),
@@ -109,7 +115,7 @@ REFUSED = [
     ({"pod": {"priorityClassName": "system-node-critical"}}, "priorityClassName"),
     ({"priority": 1}, "max_priority"),
     ({"queue": "roomy"}, "queue 'roomy'"),
-    ({"pod": {"volumes": "all"}}, "malformed"),
+    ({"pod": {"imagePullSecrets": "all"}}, "malformed"),
 ]
 
 

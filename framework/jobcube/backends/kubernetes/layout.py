@@ -14,6 +14,7 @@ RUN_MOUNT = "/jobcube"  # The run's folder, in a step's pod.
 WORKSPACE = f"{RUN_MOUNT}/workspace"
 BUNDLE_MOUNT = "/.jobcube"  # The scripts, the template and small `files`, from ConfigMaps.
 TEMPLATE_DIR = f"{BUNDLE_MOUNT}/template"
+LASTING = ("pvc", "hostpath", "nfs")  # The kinds of volume whose files outlast a pod.
 
 NO_VOLUME = (
     "the cluster has no workspace volume, so the files that steps write would be lost; "
@@ -30,7 +31,7 @@ def workspace_volume(settings: KubernetesSettings, run: RunInfo) -> Volume | Non
         volume = parse_volume(settings.workspace, RUN_MOUNT)
     except ValueError as error:
         raise InvalidInput(f"kubernetes.workspace: {error}") from error
-    if volume.kind not in ("pvc", "hostpath", "nfs"):
+    if volume.kind not in LASTING:
         raise InvalidInput(f"kubernetes.workspace must be a pvc, hostpath or nfs volume, not {volume.kind}")
     return volume
 

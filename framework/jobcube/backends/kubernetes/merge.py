@@ -2,6 +2,11 @@
 
 from typing import Any
 
+import msgspec
+from msgspec import Struct
+
+from jobcube.errors import InvalidInput
+
 # Lists whose entries are matched by a key. Any other list is replaced, except that tolerations add up.
 _MATCHED_BY = {
     "containers": "name",
@@ -41,3 +46,28 @@ def merged(base: Any, patch: Any, field: str = "") -> Any:
         old = entries[at] if at < len(entries) and field not in _REPLACED_WHOLE else None
         entries[at : at + 1] = [] if entry.get("$patch") == "delete" else [merged(old, entry)]
     return entries
+
+
+class _Named(Struct):
+    name: str
+
+
+class _Container(Struct):
+    image: str = ""
+    env: list[_Named] = []
+    ports: list[dict[str, Any]] = []
+
+
+class _Pod(Struct, rename="camel"):
+    containers: list[_Container] = []
+    init_containers: list[_Container] = []
+    volumes: list[_Named] = []
+    termination_grace_period_seconds: int = 0
+
+
+def check_shape(spec: dict[str, Any]) -> None:
+    """Of the parts of a patched pod that jobcube goes on to read. The API server judges the rest."""
+    try:
+        msgspec.convert(spec, _Pod)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"a pod patch is malformed: {error}") from error

@@ -8,6 +8,7 @@
 #   RANKS       Names of the variables that get this replica's rank.
 #   GATE        Shell text that returns once the command may start. It may call `jc_say waiting REASON`.
 #   REQUIRES    The template's Python requirements, one on each line.
+#   VOLUMES     Set if the step can write to volumes of its own, where it must not leave files open to all.
 #   SERVICE     Set for a replica of a service.
 #   INSTALL     If set, they are installed first. Otherwise a missing one refuses the step.
 #
@@ -102,6 +103,8 @@ jc_report() {
     echo $jc_words >"$jc_message"
     echo $jc_words >"$jc_folder/report"
     jc_say ended
+    [ -z "$jc_volumes" ] ||
+        find "$JOBCUBE_WORKSPACE" -user "$(id -u)" -perm -644 ! -perm -666 -exec chmod a+w {} +
 } 2>/dev/null
 
 # A requirement names a distribution. Before Python 3.8, only a module of the same name can be looked for.
@@ -157,9 +160,12 @@ elif [ -n "${JOBCUBE_POD_REQUIRES-}" ]; then
     [ -z "$jc_missing" ] ||
         jc_refuse "its image lacks $jc_missing; add 'install: true' to the step, or use an image that has it"
 fi
+# No umask holds for one folder alone, so such a step's files in the workspace are opened when it ends.
+jc_volumes=${JOBCUBE_POD_VOLUMES-}
+[ -z "$jc_volumes" ] || set -- sh -c 'umask 022; exec "$@"' jobcube "$@"
 eval "${JOBCUBE_POD_GATE-}"
 unset JOBCUBE_POD_ATTEMPT JOBCUBE_POD_FILES JOBCUBE_POD_FIRST_RANK JOBCUBE_POD_RANKS JOBCUBE_POD_GATE \
-    JOBCUBE_POD_REQUIRES JOBCUBE_POD_INSTALL
+    JOBCUBE_POD_REQUIRES JOBCUBE_POD_INSTALL JOBCUBE_POD_VOLUMES
 
 JOBCUBE_WRAP_STATUS=$jc_folder/status JOBCUBE_WRAP_LOG=$jc_folder/log JOBCUBE_WRAP_ECHO=1
 JOBCUBE_WRAP_PIPE=/dev/shm/.$K8S_POD_NAME JOBCUBE_WRAP_EPILOGUE=jc_report

@@ -12,7 +12,7 @@ from jobcube.backends.kubernetes import labels, layout
 from jobcube.backends.kubernetes.api import Object
 from jobcube.backends.kubernetes.bucket import Bucket
 from jobcube.backends.kubernetes.bundles import Bundle, Bundles
-from jobcube.backends.kubernetes.merge import merged
+from jobcube.backends.kubernetes.merge import check_shape, merged
 from jobcube.backends.replica import command_line, replica_variables, wrapper_settings
 from jobcube.config import Config
 from jobcube.errors import InvalidInput
@@ -153,16 +153,12 @@ class PodBuilder:
 
     def _finished(self, spec: Object, container: str) -> Object:
         """A patched pod spec with its images rewritten, and with what no patch may change put back."""
+        check_shape(spec)
         spec = spec | {"restartPolicy": "Never"}
         for key in ("initContainers", "containers"):
-            entries = spec.get(key, [])
-            if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-                raise InvalidInput(f"in a pod patch, {key} must be a list of mappings")
-            if entries:
+            if entries := spec.get(key):
                 spec[key] = [
-                    entry | {"image": self.image(entry["image"])}
-                    if isinstance(entry.get("image"), str)
-                    else entry
+                    entry | {"image": self.image(entry["image"])} if "image" in entry else entry
                     for entry in entries
                 ]
         if not spec.get("containers") or spec["containers"][0].get("name") != MAIN:
@@ -213,6 +209,14 @@ class PodBuilder:
             mounts.append(mount | {key: value for key, value in options.items() if value})
         return volumes, mounts
 
+    def _may_write_elsewhere(self, workload: Workload) -> bool:
+        """Whether the step may have a volume, besides the workspace, on which files outlast its pod."""
+        task, overlay = workload.task, _on_pod(workload.attempt.placement.overlay)
+        patches = (self.settings.pod, overlay.get("spec") or {}, task.pod)
+        return any("volumes" in patch for patch in patches) or any(
+            volume.kind in layout.LASTING and not volume.read_only for volume in task.volumes
+        )
+
     def _environment(
         self, workload: Workload, role: Role, index_field: str | None, group: Mapping[str, str], gate: str
     ) -> list[Object]:
@@ -241,6 +245,7 @@ class PodBuilder:
                 "GATE": gate,
                 "REQUIRES": "\n".join(task.program.requires),
                 "INSTALL": "1" if task.install and task.program.requires else "",
+                "VOLUMES": "1" if self._may_write_elsewhere(workload) else "",
             }
             own |= {f"JOBCUBE_POD_{name}": value for name, value in settings.items() if value}
 
