@@ -3,10 +3,12 @@
 import hashlib
 import io
 import os
+import subprocess
 import tarfile
 from pathlib import Path
 
 from jobcube.backends.kubernetes.archives import unpack
+from jobcube.backends.kubernetes.bundles import WORKSPACE_SCRIPT
 from tests.kubernetes.steps import pipeline, saved_log, workspace
 from tests.support import write
 from tests.support.cluster import BUSYBOX, PYTHON
@@ -25,17 +27,23 @@ def test_a_workspace_from_seeding_to_clean(tenant, namespace, jobcube, home):
     digest = large_file()
     write("数据 a/note.txt", "first")
     links = "ln -s out/a latest; ln -s /etc/passwd out/outside; ln -s . out/loop; ln -s ../.. up"
+    Path("data").mkdir()
     steps = {
         "user": {
             "run": f"md5sum large; mkdir -p out; echo user >out/a; [ -L up ] || {{ {links}; }}",
             "pod": NOT_ROOT,
         },
-        "root": {"run": "mkdir -p made; cat */note.txt >made/b; ls /jobcube", "needs": ["user"]},
+        "root": {
+            "run": "mkdir -p made; cat */note.txt >made/b; ls /jobcube; touch /data/own",
+            "needs": ["user"],
+            "volumes": [{"hostpath": os.path.abspath("data"), "path": "/data"}],
+        },
         "again": {"run": "echo + >>made/b; touch made/c", "needs": ["root"], "pod": NOT_ROOT},
     }
     jobcube("run", pipeline(steps, files=["large", "数据 a"]))
     assert saved_log(home, "user") == digest
     assert saved_log(home, "root").split() == [b"attempts", b"workspace"]
+    assert Path("data/own").stat().st_mode & 0o777 == 0o644
 
     write("数据 a/note.txt", "second")
     jobcube("resume", "last", "--refresh", "--from", "root")
@@ -51,6 +59,17 @@ def test_a_workspace_from_seeding_to_clean(tenant, namespace, jobcube, home):
     jobcube("clean", "last")
     assert not folder.exists()
     assert namespace.objects() == []
+
+
+def test_a_helper_reaches_no_other_run_and_clean_leaves_no_folder(tenant, namespace, jobcube):
+    jobcube("run", pipeline({"a": {"run": "true", "image": PYTHON}}))
+    first, runs = jobcube.json("status", "last")["id"], workspace(namespace).parents[1]
+    relink = f"ln -s ../../{first} other"
+    status = jobcube.json("run", pipeline({"a": {"run": relink, "cache": {"paths": ["other"]}}}))
+    assert "not cached: other does not exist" in str(status["steps"]["a"])
+
+    jobcube("clean", first)
+    assert os.listdir(runs) == [status["id"]]
 
 
 def test_with_no_volume_files_come_and_go_through_s3(proxy, namespace, jobcube, home, minio, monkeypatch):
@@ -86,6 +105,12 @@ def test_an_images_own_entry_point_gets_a_private_copy_of_the_files(tenant, jobc
     jobcube("run", pipeline({"a": step}, files=["note.txt"], workspace="none"))
     assert saved_log(home, "a") == b"seeded\n"
     assert "'workspace: none'" in jobcube("download", "last", code=2).stderr
+
+
+def test_a_cached_result_is_dropped_for_a_run_that_has_no_folder(tmp_path):
+    entry = write("cache/entry/0", "saved").parent
+    subprocess.run(["sh", WORKSPACE_SCRIPT, tmp_path / "runs" / "absent", "drop", "entry"], check=True)
+    assert not entry.exists()
 
 
 def test_an_archive_writes_nothing_outside_its_target(tmp_path):

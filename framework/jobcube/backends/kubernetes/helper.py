@@ -12,6 +12,7 @@ from jobcube.backends.kubernetes import diagnosis, labels, layout
 from jobcube.backends.kubernetes.api import EVENTS, JOBS, PODS, Object
 from jobcube.backends.kubernetes.cleanup import remove
 from jobcube.backends.kubernetes.client import Client
+from jobcube.backends.kubernetes.merge import merged
 from jobcube.backends.kubernetes.pods import MAIN, PodBuilder
 from jobcube.backends.kubernetes.watches import Watches
 from jobcube.errors import JobcubeError
@@ -25,8 +26,14 @@ _BORROWED = ("imagePullSecrets", "nodeSelector", "tolerations")
 
 
 class Helper:
-    def __init__(self, client: Client, watches: Watches, pods: PodBuilder) -> None:
-        self._client, self._watches, self._pods = client, watches, pods
+    """It mounts the run's folder and the user's cache, which as mount points nothing can replace.
+
+    With their parent mounted, a step's image or a link in its workspace could swap a run's folder for a link
+    to another user's, and the kubelet would mount that for the next step.
+    """
+
+    def __init__(self, client: Client, watches: Watches, pods: PodBuilder, removes: bool = False) -> None:
+        self._client, self._watches, self._pods, self._removes = client, watches, pods, removes
         self._model = RunFolder(pods.run.home, pods.run.id).attempts / "helper.json"
         self._learnt = False
         self._name = ""
@@ -55,6 +62,16 @@ class Helper:
             self._users -= 1
             if not self._users and self._name:
                 self._idle = asyncio.create_task(self._stop_later())
+
+    @asynccontextmanager
+    async def remover(self, image: str | None) -> AsyncIterator[Object]:
+        """A pod for nothing but deleting. In the site's own image it may mount the parent too."""
+        helper = Helper(self._client, self._watches, self._pods, removes=True)
+        try:
+            async with helper.pod(image) as pod:
+                yield pod
+        finally:
+            await helper.stop()
 
     async def stop(self) -> None:
         async with self._lock:
@@ -85,20 +102,25 @@ class Helper:
         with suppress(OSError, msgspec.DecodeError):
             models.update([msgspec.json.decode(self._model.read_bytes())])
         for written in (image, None):
-            models.setdefault(self._pods.image(written), {})
-        reasons = []
-        for candidate, model in models.items():
+            models.setdefault(self._pods.image(written), next(iter(models.values()), {}))
+        candidates, reasons = sorted(models, key=self._mounts_parent, reverse=True), []
+        for candidate in candidates:
             await self._remove()
-            started = await self._start(candidate, model)
+            optional = self._mounts_parent(candidate) and len(candidates) > 1
+            grace = 0 if optional else self._pods.settings.start_grace
+            started = await self._start(candidate, models[candidate], grace)
             if not isinstance(started, str):
                 return started
             reasons.append(started)
-            if "image" not in started:
+            if "image" not in started and not optional:
                 break
         await self._remove()
         raise JobcubeError(f"no helper pod can reach the workspace: {'; '.join(reasons)}")
 
-    async def _start(self, image: str, model: Object) -> Object | str:
+    def _mounts_parent(self, image: str) -> bool:
+        return self._removes and image == self._pods.image(None)
+
+    async def _start(self, image: str, model: Object, grace: float) -> Object | str:
         self._name = f"jc-{self._pods.run.id}-helper-{os.urandom(3).hex()}"
         feed = self._watches.feed(self._name)
         job = await self._client.create(self._job(image, model))
@@ -116,15 +138,14 @@ class Helper:
             explain = diagnosis.pod_wait if pod else diagnosis.owner_wait
             wait, now = explain(about, feed.warnings.get(about["metadata"]["uid"])), time.monotonic()
             hopeful = hopeful if wait.hopeless else now
-            deadline = hopeful + self._pods.settings.start_grace if wait.hopeless else began + START_SECONDS
+            deadline = hopeful + grace if wait.hopeless else began + START_SECONDS
             if now >= deadline:
                 return wait.reason
             await feed.changed(deadline - now)
 
     def _job(self, image: str, model: Object) -> Object:
         pods = self._pods
-        # A step's image could swap a run's folder for a link to another user's, unless it is a mount point.
-        parts = [""] if image == pods.image(None) else [f"/runs/{pods.run.id}", "/cache"]
+        parts = [""] if self._mounts_parent(image) else [f"/runs/{pods.run.id}", "/cache"]
         folder = layout.user_folder(pods.run.user)
         mounts = [
             {"name": "workspace", "mountPath": MOUNT + part, "subPath": folder + part} for part in parts
@@ -151,9 +172,7 @@ class Helper:
         spec = pods.for_site(model | own)
         spec["containers"][0]["image"] = image  # It has been rewritten already.
         if not any(key in str(pods.settings.pod) for key in ("runAsUser", "runAsNonRoot")):
-            spec["securityContext"] = spec.get("securityContext", {}) | {
-                "runAsUser": 0
-            }  # To reach every file.
+            spec = merged(spec, {"securityContext": {"runAsUser": 0}})  # To reach every file.
         metadata = pods.run_metadata(self._name)
         metadata["labels"][labels.ATTEMPT] = self._name
         template = {"metadata": {"labels": metadata["labels"]}, "spec": spec}

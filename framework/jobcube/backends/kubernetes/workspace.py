@@ -88,12 +88,17 @@ class Workspace:
             return await self._do(image, "restore", entry, *paths)
 
     async def drop_cache(self, entries: Sequence[str], image: str | None) -> None:
-        for start in range(0, len(entries), 50) if self._pods.volume else ():
-            await self._do(image, "drop", *entries[start : start + 50])
+        if not (entries and self._pods.volume):
+            return
+        # The kubelet would make a folder for a run that has none, in order to mount it.
+        async with (self._helper.pod if self._used.exists() else self._helper.remover)(image) as pod:
+            for start in range(0, len(entries), 50):
+                await self._call(pod, self._in_helper, ["drop", *entries[start : start + 50]])
 
     async def delete(self, image: str | None) -> None:
         if self._pods.volume and self._used.exists():
-            await self._do(image, "delete")
+            async with self._helper.remover(image) as pod:
+                await self._call(pod, self._in_helper, ["delete"])
         elif self._pods.bucket:
             await asyncio.to_thread(self._pods.bucket.delete)
 
@@ -121,7 +126,7 @@ class Workspace:
             raise NotFound(f"{path} is outside the run's workspace")
         try:
             if self._pods.volume:
-                found = await self._fetch(wanted, target / wanted, image, ())
+                found = self._used.exists() and await self._fetch(wanted, target / wanted, image, ())
             elif self._pods.bucket:
                 found = await asyncio.to_thread(self._pods.bucket.download, wanted, target / wanted)
             else:

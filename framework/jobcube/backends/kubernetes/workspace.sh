@@ -4,7 +4,7 @@
 set -e
 umask 0
 PATH=/usr/bin:/bin:$PATH
-run=$1 workspace=$1/workspace cache=$1/../../cache
+run=$1 workspace=$1/workspace cache=${1%/runs/*}/cache # Not by "..": the run may have no folder.
 shift
 
 fail() {
