@@ -17,6 +17,16 @@ def evict(namespace, pod):
     namespace.kubectl("create", "--raw", path, "-f", "-", input=json.dumps(eviction))
 
 
+def replace_job(namespace, name):
+    """As restoring a backup does: the same name and labels, and another UID."""
+    job = json.loads(namespace.kubectl("get", "job", name, "-o", "json"))
+    for metadata in (job["metadata"], job["spec"]["template"]["metadata"]):
+        metadata["labels"] = {key: value for key, value in metadata["labels"].items() if "uid" not in key}
+    del job["spec"]["selector"]
+    namespace.kubectl("delete", "job", name, "--cascade=foreground")
+    namespace.create(job | {"metadata": {"name": name, "labels": job["metadata"]["labels"]}, "status": {}})
+
+
 def test_a_pod_that_is_taken_away_costs_no_retry_even_if_it_exits_0(tenant, namespace, jobcube, home):
     names = ("evicted", "deleted", "forced", "jobless")
     runner = jobcube.start("run", pipeline({name: {"run": ONCE} for name in names}))
@@ -39,7 +49,7 @@ def test_a_pod_that_is_taken_away_costs_no_retry_even_if_it_exits_0(tenant, name
 
 def test_an_adopter_takes_results_and_logs_from_pods_or_from_the_workspace(tenant, namespace, jobcube, home):
     script = f"echo ran >>$JOBCUBE_STEP; seq 100; {GATE}; seq 101 200; echo answer=42 >>$JOBCUBE_OUTPUTS"
-    steps = {"kept": {"run": script}, "expired": {"run": script}}
+    steps = {name: {"run": script} for name in ("kept", "expired", "copied")}
     steps["running"] = {"run": script.replace(GATE, GATE.replace("gate", "later"))}
     runner = jobcube.start("run", pipeline(steps))
     wait_for(lambda: all(saved_log(home, name) == numbers(100) for name in steps), "the first lines")
@@ -48,6 +58,8 @@ def test_an_adopter_takes_results_and_logs_from_pods_or_from_the_workspace(tenan
     wait_for(lambda: pod_of(namespace, "expired")["status"]["phase"] == "Succeeded", "the step to finish")
     job = pod_of(namespace, "expired")["metadata"]["ownerReferences"][0]["name"]
     namespace.kubectl("delete", "job", job, "--cascade=foreground")  # As its TTL would.
+    wait_for(lambda: pod_of(namespace, "copied")["status"]["phase"] == "Succeeded", "the step to finish")
+    replace_job(namespace, pod_of(namespace, "copied")["metadata"]["ownerReferences"][0]["name"])
 
     adopter = jobcube.start("resume", "last")
     jobcube.wait_for("succeeded", step="kept")

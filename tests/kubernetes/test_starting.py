@@ -78,6 +78,18 @@ def test_a_step_waits_with_the_clusters_reason_and_is_not_failed(tenant, namespa
     assert asyncio.run(has_ended(load_config(), home, attempt))
 
 
+def test_a_pod_that_no_node_takes_shows_the_schedulers_reason(tenant, namespace, jobcube):
+    namespace.configure(kubernetes={"start_grace": 0})
+    runner = jobcube.start("run", pipeline({"a": {"run": "true", "node_selector": {"disk": "none"}}}))
+
+    step = reason_of(jobcube, "a", "no node can take it yet")
+
+    assert (step["state"], "node affinity/selector" in step["reason"]) == ("pending", True)
+    jobcube("cancel", "last")
+    assert runner.wait() == 1
+    assert namespace.objects() == []
+
+
 def test_sidecars_entry_points_and_installs(tenant, namespace, jobcube, home):
     templates = {
         "entry": {"image": BUSYBOX},

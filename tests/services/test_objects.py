@@ -44,6 +44,11 @@ def test_with_no_command_a_deployment_runs_the_entry_point(jobcube):
     assert deployment["spec"]["replicas"] == 2
 
 
+def test_a_lone_replica_that_is_replaced_in_place_ends_before_the_next_starts(jobcube):
+    deployment, _ = rendered(jobcube, pipeline({"replace_in_place": True}))
+    assert deployment["spec"]["strategy"] == {"type": "Recreate"}
+
+
 def test_the_knative_object_fits_its_upstream_schema(jobcube, shared_data):
     crd = yaml.safe_load((shared_data / "kubernetes/crds/serving.knative.dev_services.yaml").read_text())
     validator = jsonschema.Draft4Validator(closed(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]))

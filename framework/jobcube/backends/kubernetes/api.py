@@ -33,6 +33,13 @@ def resource_of(manifest: Object) -> Resource:
     return Resource(manifest["apiVersion"], f"{kind.lower()}s", namespaced=not kind.endswith("Review"))
 
 
+def owned_by(owner: Object) -> Object:
+    """The patch that makes an object go when its owner does."""
+    reference = {key: owner[key] for key in ("apiVersion", "kind")}
+    reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
+    return {"metadata": {"ownerReferences": [reference]}}
+
+
 class ApiError(JobcubeError):
     """The API server refused a request, and would again."""
 

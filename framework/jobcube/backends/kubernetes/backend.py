@@ -19,6 +19,7 @@ from jobcube.backends.kubernetes.api import (
     ApiError,
     Object,
     Resource,
+    owned_by,
     resource_of,
 )
 from jobcube.backends.kubernetes.bundles import MAX_FILES_BYTES
@@ -119,13 +120,16 @@ class KubernetesBackend:
                 return Outcome(Ending.REFUSED, f"cannot write to the run's folder: {error}")
             if created is None:
                 return STOPPED
-            observer.created(" ".join(owner["metadata"]["uid"] for owner in created))
+            uids = [owner["metadata"]["uid"] for owner in created]
+            observer.created(" ".join(uids))
+            self._watches.feed(workload.attempt.name).keep_to(uids)
             follower.expect(created)
             return await follower.follow()
 
     async def adopt(self, attempt: Attempt, observer: Observer) -> Outcome:
         with self._following(attempt, observer) as follower:
             feed, custom = self._watches.feed(attempt.name), cleanup.operator_resource(attempt.kind)
+            feed.keep_to((attempt.handle or "").split())
             await self._ready(follower, [PODS, JOBS])
             if custom and not feed.owners:
                 with suppress(ApiError):
@@ -151,8 +155,7 @@ class KubernetesBackend:
         await self._helper.stop()
         selector = f"{labels.RUN}={self._run.id}"
         kinds = (*cleanup.owner_resources(), SERVICES, cleanup.POD_GROUPS, CONFIG_MAPS)
-        owned = await cleanup.find(self.client, kinds, selector)
-        await cleanup.delete(self.client, ((resource, item["metadata"]["name"]) for resource, item in owned))
+        await cleanup.delete_matching(self.client, kinds, selector)
         self._config_maps.clear()
         left = {
             pod["metadata"]["labels"].get(labels.ATTEMPT, "")
@@ -266,12 +269,8 @@ class KubernetesBackend:
             if follower.stopping and len(owners) < sum(_owns_pods(each) for each in manifests):
                 return None
         for other in others:  # So that they follow their Job when its TTL deletes it.
-            owner = owners[0]
-            reference = {key: owner[key] for key in ("apiVersion", "kind")}
-            reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
             with suppress(JobcubeError):
-                patch = {"metadata": {"ownerReferences": [reference]}}
-                await self.client.patch(resource_of(other), other["metadata"]["name"], patch)
+                await self.client.patch(resource_of(other), other["metadata"]["name"], owned_by(owners[0]))
         return owners
 
     async def _share(self, config_map: Manifest, follower: Follower) -> None:

@@ -53,6 +53,11 @@ async def delete(client: Client, objects: Iterable[Named]) -> None:
     await asyncio.gather(*(client.delete(resource, name) for resource, name in objects))
 
 
+async def delete_matching(client: Client, resources: Iterable[Resource], selector: str) -> None:
+    found = await find(client, resources, selector)
+    await delete(client, ((resource, item["metadata"]["name"]) for resource, item in found))
+
+
 async def delete_pod(client: Client, pod: Object) -> None:
     """A pod with no container left goes at once, where its kubelet would take 2 s. No other is forced."""
     name = pod["metadata"]["name"]

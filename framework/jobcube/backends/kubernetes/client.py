@@ -96,17 +96,9 @@ class Client:
                     return found
             raise
 
-    async def patch(
-        self,
-        resource: Resource,
-        name: str,
-        patch: Any,
-        *,
-        style: Literal["merge", "strategic-merge", "json"] = "merge",
-        namespace: str | None = None,
-    ) -> Object:
-        path = self.path(resource, name, namespace)
-        return await self.request("PATCH", path, None, patch, f"application/{style}-patch+json")
+    async def patch(self, resource: Resource, name: str, patch: Object) -> Object:
+        path = self.path(resource, name)
+        return await self.request("PATCH", path, None, patch, "application/merge-patch+json")
 
     async def delete(self, resource: Resource, name: str, *, namespace: str | None = None) -> bool:
         """Delete an object and then what it owns, gracefully. False if it was gone already."""

@@ -213,14 +213,16 @@ class ReplicaFollower:
             makes = (
                 owner["spec"].get("template", {}).get("metadata", {}).get("labels", {}).get(labels.ROLE, role)
             )
-            if makes == role and uid not in self._feed.gone and "deletionTimestamp" not in owner["metadata"]:
+            live = uid not in self._feed.gone and "deletionTimestamp" not in owner["metadata"]
+            if makes == role and live and self._feed.is_own(uid):
                 return owner
         return None
 
     async def _has_unseen_pod(self) -> bool:
         """The watch on pods may be behind the one on their owners."""
         listed = await self._client.list(PODS, labels=f"{labels.ATTEMPT}={self._attempt.name}")
-        return bool(self._pod) or (self._replica.role.name, self._replica.index) in map(replica_of, listed)
+        replicas = map(replica_of, filter(self._feed.is_own_pod, listed))
+        return bool(self._pod) or (self._replica.role.name, self._replica.index) in replicas
 
     async def _wait_for_end(self, log: PodLog) -> None:
         following = asyncio.create_task(log.follow())

@@ -10,7 +10,7 @@ import msgspec
 from jobcube.backends import services
 from jobcube.backends.base import Backend, Observer, RunInfo
 from jobcube.backends.kubernetes import cleanup, diagnosis, labels
-from jobcube.backends.kubernetes.api import CONFIG_MAPS, PODS, SERVICES, ApiError, Object, Resource
+from jobcube.backends.kubernetes.api import CONFIG_MAPS, PODS, SERVICES, ApiError, Object, Resource, owned_by
 from jobcube.backends.kubernetes.backend import KubernetesBackend
 from jobcube.backends.kubernetes.client import Client
 from jobcube.backends.kubernetes.merge import merged
@@ -123,7 +123,7 @@ class ClusterServices:
             selector = f"{labels.ATTEMPT}={loser.attempt.name}"
             # A Deployment keeps a failed version for as long as the one before is not ready either.
             if not service.knative:
-                await self._delete_all([REPLICA_SETS], selector)
+                await cleanup.delete_matching(self._patient, [REPLICA_SETS], selector)
             await self._until_gone(service, [loser])
 
     async def finish(self, service: Service, keep: bool) -> None:
@@ -131,11 +131,11 @@ class ClusterServices:
         await self._change(service, lambda item: merged(item, {"metadata": {"annotations": annotations}}))
 
     async def forget(self, attempt: Attempt) -> None:
-        await self._delete_all([CONFIG_MAPS], f"{labels.ATTEMPT}={attempt.name}")
+        await cleanup.delete_matching(self._patient, [CONFIG_MAPS], f"{labels.ATTEMPT}={attempt.name}")
 
     async def remove(self, service: Service) -> None:
         if not service.knative:  # First, since another run may take the name once the Deployment is gone.
-            await self._delete_all([SERVICES], f"{SERVICE}={service.name}")
+            await cleanup.delete_matching(self._patient, [SERVICES], f"{SERVICE}={service.name}")
         await self._patient.delete(resource_for(service), service.name)
         await self._until_gone(service, service.versions)
         await asyncio.gather(*(self.forget(version.attempt) for version in service.versions))
@@ -174,9 +174,7 @@ class ClusterServices:
         client = self._patient
         if not (item := await client.get(resource_for(service), service.name)):
             return
-        reference = {key: item[key] for key in ("apiVersion", "kind")}
-        reference |= {key: item["metadata"][key] for key in ("name", "uid")}
-        owned = {"metadata": {"ownerReferences": [reference]}}
+        owned = owned_by(item)
         for each in await client.list(CONFIG_MAPS, labels=f"{labels.ATTEMPT}={version.attempt.name}"):
             await client.patch(CONFIG_MAPS, each["metadata"]["name"], owned)
         if not service.knative:
@@ -203,6 +201,8 @@ class ClusterServices:
         for replica, pod in zip(version.attempt.replicas, pods, strict=False):
             restarted = pod is failed and "terminated" not in diagnosis.state(pod)
             log = own_words(await read_log(self._client, pod, _LOG_LINES, previous=restarted))
+            if pod is failed and not log:  # The kubelet may have restarted it since it was last seen.
+                log = own_words(await read_log(self._client, pod, _LOG_LINES, previous=not restarted))
             RunFolder(self._run.home, self._run.id).log(version.attempt.name, replica.name).write_bytes(log)
             if pod is failed:
                 outcome = services.ended_early(outcome.reason or "", log, outcome.exit_code)
@@ -214,12 +214,6 @@ class ClusterServices:
             rb"\[jobcube \S*\] needs (access|files)\n", await read_log(self._client, pod, 1)
         ):
             await self._backend.files.supply(need[1].decode(), pod)
-
-    async def _delete_all(self, resources: Sequence[Resource], selector: str) -> None:
-        found = await cleanup.find(self._patient, resources, selector)
-        await cleanup.delete(
-            self._patient, ((resource, item["metadata"]["name"]) for resource, item in found)
-        )
 
     async def _until_gone(self, service: Service, versions: Sequence[Version]) -> None:
         async with watching(self._patient, service) as feed:

@@ -90,13 +90,17 @@ def _deployment(wanted: Serving, metadata: Object, template: Object) -> Manifest
             "replicas": wanted.replicas,
             "revisionHistoryLimit": 0,  # What an older version mounted is gone.
             "selector": {"matchLabels": {SERVICE: wanted.name}},
-            "strategy": {
-                "type": "RollingUpdate",
-                "rollingUpdate": {"maxSurge": wanted.spare, "maxUnavailable": 1 - wanted.spare},
-            },
+            "strategy": _strategy(wanted),
             "template": template | {"spec": spec},
         },
     }
+
+
+def _strategy(wanted: Serving) -> Object:
+    if wanted.replace_in_place and wanted.replicas == 1:
+        return {"type": "Recreate"}  # A rolling update would not wait until the old replica has ended.
+    surge = {"maxSurge": wanted.spare, "maxUnavailable": 1 - wanted.spare}
+    return {"type": "RollingUpdate", "rollingUpdate": surge}
 
 
 def _knative(wanted: Serving, metadata: Object, template: Object) -> Manifest:

@@ -1,7 +1,7 @@
 """One watch per kind of object for a whole run, sorted into a feed for each attempt."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
 
 from jobcube.backends.kubernetes import labels
@@ -27,7 +27,30 @@ class Feed:
         self.gone: set[str] = set()
         self.first_pods: dict[tuple[str, int], str] = {}
         self.listings = 0  # Counts the times that a watch on owners began afresh.
+        self._created: set[str] = set()
         self._changed = asyncio.Event()
+
+    def keep_to(self, uids: Iterable[str]) -> None:
+        """These are the owners that the runner created. A copy under the same name is not the attempt."""
+        self._created = set(uids)
+        self.first_pods = {}
+        for pod in self.pods.values():
+            self.add_pod(pod)
+
+    def is_own(self, uid: str) -> bool:
+        return not self._created or uid in self._created
+
+    def is_own_pod(self, pod: Object) -> bool:
+        """One that was orphaned names no owner."""
+        owners = [
+            each["uid"] for each in pod["metadata"].get("ownerReferences", ()) if each.get("controller")
+        ]
+        return all(map(self.is_own, owners))
+
+    def add_pod(self, pod: Object) -> None:
+        self.pods[pod["metadata"]["uid"]] = pod
+        if self.is_own_pod(pod):
+            self.first_pods.setdefault(replica_of(pod), pod["metadata"]["uid"])
 
     def pod(self, role: str, index: int) -> Object | None:
         """The replica's first pod. One that a controller makes in its place is not the same attempt."""
@@ -121,8 +144,7 @@ class Watches:
             if resource == PODS:
                 for container in item["spec"]["containers"]:  # Most of a pod's size, and never read back.
                     container.pop("env", None)
-                feed.pods[uid] = item
-                feed.first_pods.setdefault(replica_of(item), uid)
+                feed.add_pod(item)
             else:
                 feed.owners[uid] = item
         feed.wake()
