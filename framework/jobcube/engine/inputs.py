@@ -3,7 +3,9 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -49,41 +51,53 @@ def load_current(folder: RunFolder, inputs: Inputs, config: Config) -> Pipeline:
     return replace(pipeline, file=None)
 
 
-def copy_files(base: Path, names: Iterable[str], target: Path, home: Path) -> str:
-    """Copy files and folders, following links, and return a digest of their names, contents and modes."""
-    digests: dict[str, bytes] = {}
+def walk(base: Path, names: Iterable[str], home: Path) -> Iterator[tuple[str, int | None]]:
+    """What a run takes, following links: each name under `base`, with a file's mode or None for a folder."""
     state_folder = os.path.realpath(home)
 
-    def copy_file(source: str, copy: str) -> None:
-        shutil.copyfile(source, copy)
-        # Steps may run as any user, and may change their workspace.
-        mode = 0o755 if os.stat(source).st_mode & 0o100 else 0o644
-        os.chmod(copy, mode)
-        with open(copy, "rb") as content:
-            digest = hashlib.file_digest(content, "sha256").digest()
-        digests[os.path.normpath(copy).removeprefix(str(target))] = b"%o %b" % (mode, digest)
-
-    def copy_tree(source: str, copy: str, ancestors: tuple[str, ...]) -> None:
-        real = os.path.realpath(source)
-        if real in ancestors:
+    def visit(name: str, ancestors: tuple[str, ...]) -> Iterator[tuple[str, int | None]]:
+        source = os.path.join(base, name)
+        mode = os.stat(source).st_mode
+        if stat.S_ISREG(mode):
+            # Steps may run as any user, and may change their workspace.
+            yield name, 0o755 if mode & 0o100 else 0o644
+        elif not stat.S_ISDIR(mode):
+            raise InvalidInput(f"cannot copy {source}: it is neither a file nor a folder")
+        elif (real := os.path.realpath(source)) in ancestors:
             raise InvalidInput(f"cannot copy {source}: it links to a folder that contains it")
-        if real == state_folder:
-            return
-        os.makedirs(copy, exist_ok=True)
-        for entry in os.scandir(source):
-            if not entry.is_dir():
-                copy_file(entry.path, os.path.join(copy, entry.name))
-            elif entry.name != "__pycache__":
-                copy_tree(entry.path, os.path.join(copy, entry.name), (*ancestors, real))
+        elif real != state_folder and not (ancestors and os.path.basename(name) == "__pycache__"):
+            yield name, None
+            for child in os.listdir(source):
+                yield from visit(child if name == "." else f"{name}/{child}", (*ancestors, real))
 
+    for name in names:
+        yield from visit(name, ())
+
+
+@contextmanager
+def copying() -> Iterator[None]:
     try:
-        for name in names:
-            if (base / name).is_dir():
-                copy_tree(str(base / name), str(target / name), ())
-            else:
-                (target / name).parent.mkdir(parents=True, exist_ok=True)
-                copy_file(str(base / name), str(target / name))
+        yield
     except OSError as error:
         raise InvalidInput(f"cannot copy the run's files: {error}") from error
-    listing = b"".join(b"%b\0%b" % (os.fsencode(name), digests[name]) for name in sorted(digests))
+
+
+def copy_files(base: Path, names: Collection[str], target: Path, home: Path) -> str:
+    """Returns a digest of the files' names, contents and modes."""
+    digests: dict[str, bytes] = {}
+    with copying():
+        for parent in {os.path.dirname(name) for name in names}:
+            os.makedirs(target / parent, exist_ok=True)
+        for name, mode in walk(base, names, home):
+            if mode is None:
+                os.makedirs(target / name, exist_ok=True)
+                continue
+            digest = hashlib.sha256()
+            with open(f"{base}/{name}", "rb", buffering=0) as source, open(f"{target}/{name}", "wb") as copy:
+                os.fchmod(copy.fileno(), mode)
+                while chunk := source.read(256 * 1024):
+                    digest.update(chunk)
+                    copy.write(chunk)
+            digests[name] = b"%o %b" % (mode, digest.digest())
+    listing = b"".join(b"/%b\0%b" % (os.fsencode(name), digests[name]) for name in sorted(digests))
     return hashlib.sha256(listing).hexdigest()

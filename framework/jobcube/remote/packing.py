@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 
 from jobcube import documents
 from jobcube.config import Config
-from jobcube.engine.inputs import copy_files
+from jobcube.engine.inputs import copying, walk
 from jobcube.pipelines.files import find_files
 from jobcube.pipelines.loading import read_source
 from jobcube.pipelines.model import Pipeline
@@ -57,14 +57,32 @@ def packed(origin: Origin, config: Config, home: Path) -> Iterator[IO[bytes]]:
     steps += _mapping(document.get("finally")).values()
     names = {"shell", *(str(_mapping(step).get("template")) for step in steps)}
     folders = own_templates(base, config).folders
-    with tempfile.TemporaryDirectory() as staged, tempfile.TemporaryFile() as archive:
-        copy_files(base, files, Path(staged), home)
-        for name in names & folders.keys():
-            copy_files(folders[name], ["."], Path(staged, FOLDER, name), home)
-        with tarfile.open(fileobj=archive, mode="w") as members:
-            members.add(staged, ".")
+    trees = [
+        ("", base, files),
+        *((f"{FOLDER}/{name}", folders[name], (".",)) for name in names & folders.keys()),
+    ]
+    with tempfile.TemporaryFile() as archive:
+        with copying(), tarfile.open(fileobj=archive, mode="w") as members:
+            found = {
+                os.path.normpath(os.path.join(place, name)): (f"{folder}/{name}", mode)
+                for place, folder, wanted in trees
+                for name, mode in walk(folder, wanted, home)
+            }
+            for name, (source, mode) in found.items():
+                _add(members, tarfile.TarInfo(name), source, mode)
         archive.seek(0)
         yield archive
+
+
+def _add(members: tarfile.TarFile, entry: tarfile.TarInfo, source: str, mode: int | None) -> None:
+    """With no owner or time, which the server ignores and which would double the work at both ends."""
+    if mode is None:
+        entry.type = tarfile.DIRTYPE
+        members.addfile(entry)
+        return
+    with open(source, "rb") as content:
+        entry.mode, entry.size = mode, os.fstat(content.fileno()).st_size
+        members.addfile(entry, content)
 
 
 def _mapping(node: Any) -> Mapping[str, Any]:

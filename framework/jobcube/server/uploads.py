@@ -5,6 +5,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -81,7 +82,8 @@ class Upload:
 
     def _write(self, folder: Path, name: str, content: IO[bytes], executable: bool = False) -> None:
         with self._placing(folder, name) as place:
-            place.parent.mkdir(parents=True, exist_ok=True)
+            if not place.parent.is_dir():
+                place.parent.mkdir(parents=True)
             with place.open("xb") as file:
                 while chunk := content.read(256 * 1024):
                     self._size += len(chunk)
@@ -97,7 +99,8 @@ class Upload:
             raise InvalidInput(f"{name!r} is not a relative path inside the pipeline's folder")
         if any(len(os.fsencode(part)) > 255 for part in path.parts) or len(name) > 1000:
             raise InvalidInput(f"the name {name[:50]!r}... is too long")
-        self._count += 1 + sum(not (folder / parent).exists() for parent in path.parents)
+        missing = takewhile(lambda parent: not os.path.exists(f"{folder}/{parent}"), path.parents)
+        self._count += 1 + len(list(missing))
         if self._count > MAX_FILES:
             raise InvalidInput(f"the upload has more than the limit of {MAX_FILES:,} files")
         try:
