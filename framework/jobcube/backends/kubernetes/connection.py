@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from asyncio.sslproto import SSLProtocol
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,7 +22,11 @@ CONNECT_SECONDS = 5.0
 REPLY_SECONDS = 35.0  # An admission webhook may take 30.
 FIRST_CONTACT_SECONDS = 3.0  # A cluster that has never answered is more likely misconfigured than restarting.
 CREDENTIAL_SECONDS = 600.0
-REQUESTS_AT_ONCE = 16  # Streams apart. Each connection takes a handshake and a third of a megabyte.
+REQUESTS_AT_ONCE = 16  # Streams apart. Each connection takes a handshake.
+
+# Each running pod's log holds a connection, and asyncio has no other setting for the 256 KiB that it gives
+# each. A TLS record is at most 16 KiB.
+SSLProtocol.max_size = 32 * 1024
 
 
 class Connection:
