@@ -71,7 +71,7 @@ class Feed:
         logs: bool = True,
     ) -> None:
         self._store, self._run, self._step, self._backlog = store, run, step, backlog
-        self._cursor, self._logs = after, logs
+        self._cursor, self._logs, self._folder = after, logs, store.folder(run)
         self._tails: dict[str, list[_Tail]] = {}  # Of each step's attempt under way.
         self._latest: dict[str, int] = {}
         if after and logs:
@@ -99,9 +99,8 @@ class Feed:
             yield from self._read(self._tails.pop(step, []), to_end=True)
             attempts = self._store.attempts(self._run, step)
             attempt = next(each.attempt for each in attempts if each.attempt.number == event.attempt)
-            folder = self._store.folder(self._run)
             self._tails[step] = [
-                _Tail(folder.log(attempt.name, replica.name), step, attempt.number, replica.name)
+                _Tail(self._folder.log(attempt.name, replica.name), step, attempt.number, replica.name)
                 for replica in attempt.replicas
             ]
         if event.state not in (State.PENDING, State.RUNNING):
