@@ -30,7 +30,7 @@ def tables(home):
 def test_a_released_state_folder_opens_whole(release, jobcube, tmp_path, monkeypatch):
     place, ledger = tmp_path / "moved to here", tmp_path / "ledger"
     with tarfile.open(ARCHIVES / release) as archive:
-        archive.extractall(place, filter="tar")
+        archive.extractall(place)
     assert str(REPO).encode() not in lzma.decompress((ARCHIVES / release).read_bytes())
     monkeypatch.setenv("JOBCUBE_HOME", str(home := place / "home"))
     monkeypatch.setenv("LEDGER", str(ledger))

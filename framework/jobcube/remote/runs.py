@@ -201,14 +201,15 @@ class RemoteRuns:
         return self.wait(run)
 
     def download(self, name: str, path: str, target: Path) -> Path:
+        from jobcube.backends.kubernetes.archives import unpack  # tarfile's own filters need Python 3.11.4.
+
         with self._server.stream("GET", f"/runs/{segment(name)}/archive", {"path": path}) as response:
             target.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryFile(dir=target) as spool:
                 spool.writelines(response.iter_bytes())
                 spool.seek(0)
                 try:
-                    with tarfile.open(fileobj=spool) as archive:
-                        archive.extractall(target, filter="data")
+                    unpack(spool, ".", target)
                 except tarfile.TarError as error:
                     raise JobcubeError(f"cannot download {path}: {error}") from error
             return target / unquote(response.headers["X-Path"])
