@@ -150,6 +150,9 @@ class KubernetesBackend:
         with self._explained(attempt.name):
             objects = await cleanup.objects_of(client, attempt)
             await cleanup.remove(client, self._watches, attempt.name, objects, len(attempt.replicas))
+            if (cleanup.operator_resource(attempt.kind), attempt.name) in objects:
+                # The garbage collector would get to the operator's Services too, but only after the run.
+                await cleanup.delete_matching(client, [SERVICES], f"{labels.OPERATOR_JOB}={attempt.name}")
 
     async def sweep(self) -> None:
         await self._helper.stop()

@@ -17,4 +17,5 @@ CONTAINER = "kubectl.kubernetes.io/default-container"  # The step's own, among a
 
 # Where the Job controller and the Training Operator write a replica's index.
 JOB_INDEX = "batch.kubernetes.io/job-completion-index"  # An annotation.
+OPERATOR_JOB = "training.kubeflow.org/job-name"  # A label.
 OPERATOR_INDEX = "training.kubeflow.org/replica-index"  # A label.
