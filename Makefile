@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PINS := tests/pins/dev.txt
-INSTALL := $(BIN)/uv pip install -q -p $(BIN)/python -c $(PINS) --compile-bytecode -e .
+INSTALL := $(BIN)/uv pip install -q -p $(BIN)/python -c $(PINS) -e .
 SCRIPTS := .ci/run tests/install tests/suite tests/pins/update $(addprefix tests/cluster/,can-host test-cluster with-cluster)
 POSIX_SCRIPTS := $(shell find framework job-template images pipelines -name '*.sh')
 

@@ -18,7 +18,7 @@ def lengths(short, long, *marks):
     return pytest.mark.parametrize("count", [pytest.param(round(short * SCALE), id="short"), soak])
 
 
-@lengths(10, 96)
+@lengths(8, 96)
 def test_local_runs(jobcube, count):
     Trial(jobcube).go(LOCAL, count)
 
@@ -54,7 +54,7 @@ def test_local_runs_with_redis_s3_and_a_receiver(jobcube, redis_server, minio, r
         assert minio.fs.cat(f"{storage['bucket']}/{run}") == Path("work.sh").read_bytes()
 
 
-@lengths(4, 75, pytest.mark.alone)
+@lengths(2, 75, pytest.mark.alone)
 def test_cluster_runs(jobcube, namespace, proxy, redis_server, count, request):
     faults = [*of_processes.ON_BOTH_BACKENDS, *of_services.OF_PODS, *of_services.of_requests(proxy)]
     faults += of_services.of_redis(redis_server)

@@ -149,10 +149,13 @@ def test_a_restricted_namespace_denies_by_name_and_accepts_the_documented_patch(
     assert Path("copy/result").read_text() == "made\n"
 
 
-def test_a_plain_step_costs_three_requests_and_no_helper(proxy, jobcube):
+def test_a_plain_step_costs_a_few_requests_and_no_helper(proxy, jobcube):
     jobcube("run", pipeline({"a": {"run": "true", "for_each": list(range(6))}}))
 
     assert proxy.count(r"^POST \S*/jobs\?(?!.*dryRun)") == 6
-    assert proxy.count(r"/(jobs|pods)/") == 12  # One DELETE each.
+    assert proxy.count(r"/jobs/") == 6  # One DELETE each.
+    # A pod that is caught running also has its log opened, and one that is still stopping is deleted twice.
+    assert 6 <= proxy.count(r"^DELETE \S*/pods/") <= 12
+    assert proxy.count(r"^(?!DELETE)\S+ \S*/pods/") == proxy.count(r"/log\?") <= 12
     assert proxy.count("^POST .*/configmaps") == 1
     assert proxy.count(r"^GET \S*/pods\?(?!.*watch)") == 2  # To begin its watch, and to sweep.

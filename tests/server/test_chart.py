@@ -44,7 +44,8 @@ def images(namespace, tmp_path):
     call("cp", "-L", "--parents", binary, *re.findall(r"/\S+", call("ldd", binary)), tmp_path / "root")
     write("Dockerfile", f"FROM {BUSYBOX}\nCOPY root /\n")
     call("buildah", "build", "--quiet", "--tag", store, ".")
-    control("load", server, store)
+    control("load-on", "node-1", server)
+    control("load", store)
     call("buildah", "rmi", server, store)
     return server, store
 
@@ -59,6 +60,7 @@ def release(namespace, images, minio, tmp_path):
     selector = {"nvidia.com/gpu.product": "Tesla-V100-SXM2-16GB"}
     values = {
         "image": images[0],
+        "nodeSelector": {"kubernetes.io/hostname": "node-1"},
         "workspaceClaim": "work",
         "state": {"existingClaim": "state"},
         "redis": {"enabled": True, "image": images[1], "existingClaim": "queues"},

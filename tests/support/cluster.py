@@ -27,7 +27,9 @@ def control(*args):
 def offline_build_options():
     """Options for buildah, with which a Dockerfile's `pip install` works without a network."""
     program("buildah")
-    settings = write(Path.home() / "pip.conf", "[global]\nno-index = true\nfind-links = /run/wheels\n")
+    # Compiling all of the Kubernetes client would take longer than the tests that use the image.
+    options = "[global]\nno-index = true\nfind-links = /run/wheels\ncompile = false\n"
+    settings = write(Path.home() / "pip.conf", options)
     mounts = ["-v", f"{installed('wheels')}:/run/wheels:ro", "-v", f"{settings}:/etc/pip.conf:ro"]
     return ["--isolation", "chroot", *mounts]
 

@@ -31,7 +31,7 @@ def image(jobcube, namespace):
     tag = f"localhost/launcher-{secrets.token_hex(4)}:1"
     options = ["--builder", "buildah", "--tag", tag, "--base-image", PYTHON, "--", *offline_build_options()]
     jobcube("template", "build", TF, *options)
-    control("load", tag)
+    control("load-on", "node-1", tag)
     subprocess.run([program("buildah"), "rmi", tag], check=True, capture_output=True)
     return tag
 
@@ -46,6 +46,7 @@ def launcher(name, image, *args):
     container = {"name": "main", "image": image, "args": args}
     container["env"] = [{"name": key, "value": value} for key, value in env.items()]
     spec = {"serviceAccountName": "kubeflow-pipeline", "restartPolicy": "Never", "containers": [container]}
+    spec["nodeName"] = "node-1"  # Only it has the image.
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
 
 
