@@ -100,7 +100,7 @@ def test_the_runner_judges_the_group(way):
         "chief": ("succeeded", 1),
         "retry": ("succeeded", 2),
         "timeout": ("failed", 1),
-    }
+    }, {name: one["reason"] for name, one in result.items()}
     assert result["blame"]["reason"].startswith("worker-2: exited with code 7")
     assert result["late"]["reason"].startswith("worker-0: exited with code 5")
     assert "timed out after 1s" in result["timeout"]["reason"]
