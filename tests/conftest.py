@@ -93,9 +93,11 @@ def backend(request):
 
 
 def _running(server):
-    server.start()
-    yield server
-    server.stop()
+    try:
+        server.start()
+        yield server
+    finally:  # Also one that started but never answered.
+        server.stop()
 
 
 @pytest.fixture

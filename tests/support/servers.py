@@ -31,8 +31,9 @@ class Server:
         wait_for(ready, f"{command[0]} to answer")
 
     def stop(self):
-        self.process.kill()
-        self.process.wait()
+        if self.process:
+            self.process.kill()
+            self.process.wait()
 
 
 class Redis(Server):
