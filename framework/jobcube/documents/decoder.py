@@ -59,6 +59,13 @@ def fields_of(struct: type[msgspec.Struct]) -> dict[str, "msgspec.structs.FieldI
     return {field.encode_name: field for field in msgspec.structs.fields(struct)}
 
 
+@cache
+def _readers(notes: tuple[Any, ...]) -> tuple[Parse | None, list[str]]:
+    """The parser and the patterns among an annotation's notes."""
+    parser = next((note for note in notes if isinstance(note, Parse)), None)
+    return parser, [note.pattern for note in notes if getattr(note, "pattern", None)]
+
+
 class Decoder:
     """Collects the problems of one file. With `partial`, a Struct becomes a dict of the keys written."""
 
@@ -114,14 +121,14 @@ class Decoder:
         return self.report(node, f"expected {wanted}, not {describe(node)}", where)
 
     def _annotated(self, node: Any, annotation: Any, notes: tuple[Any, ...], where: str) -> Any:
-        parser = next((note for note in notes if isinstance(note, Parse)), None)
+        parser, patterns = _readers(notes)
         if is_null(node) and _takes_null(annotation):
             return None
         try:
             value = parser.function(node) if parser else self.decode(node, annotation, where)
         except ValueError as error:
             return self.report(node, str(error), where)
-        for pattern in filter(None, (getattr(note, "pattern", None) for note in notes)):
+        for pattern in patterns:
             # The value is not repeated: it may hold a password.
             if isinstance(value, str) and not re.search(pattern, value):
                 return self.report(node, f"does not match the pattern {pattern}", where)

@@ -64,6 +64,9 @@ def preview(pipeline: Pipeline, scope: Scope) -> Iterator[tuple[Step, int | None
     budget = Budget()
     for step in _reachable(pipeline, scope, budget, findings):
         body: Body = step.body
+        if body.fixed and not (body.fields or body.for_each):
+            yield step, scope.index, body.fixed
+            continue
         findings.step, findings.line = step.name, step.line
         before = len(findings.problems)
         per_item = per_item_condition(step)
@@ -102,6 +105,9 @@ def _reachable(pipeline: Pipeline, scope: Scope, budget: Budget, findings: Findi
     order = in_order({name: step.needs for name, step in pipeline.steps.items()})
     for step in sorted((pipeline.steps[name] for name in order), key=lambda step: step.final):
         body: Body = step.body
+        if body.when is None and not (body.for_each or skipped):
+            reachable.append(step)
+            continue
         context = PreviewContext(pipeline, step, scope, budget)
         try:
             cut_off = not (step.always or step.final or skipped.isdisjoint(step.needs))

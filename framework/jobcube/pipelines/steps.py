@@ -14,7 +14,7 @@ from jobcube.pipelines.body import Body, Findings, decode_settings
 from jobcube.pipelines.cost import Budget
 from jobcube.pipelines.expressions import Lookup
 from jobcube.pipelines.fan_out import ForEach, Room
-from jobcube.pipelines.interpolation import Field, Interpolated, Mistake, compile_tree, fields_in, leaves
+from jobcube.pipelines.interpolation import Field, Interpolated, Mistake, compile_tree, fields_in
 from jobcube.pipelines.keys import VALUE_VARIABLE, GraphKeys, TaskKeys
 from jobcube.pipelines.limits import MAX_NAME_BYTES
 from jobcube.pipelines.model import Step
@@ -162,7 +162,7 @@ class StepReader:
         for key, node in given.items():
             if not isinstance(node, _Command):
                 args[key] = compile_tree(node, report)
-        open_args = any(isinstance(leaf, Interpolated) for leaf in leaves(args))
+        open_args = any(args[key] is not node for key, node in given.items())
         inherited = self._inherited(template) if template.argv == "cube-studio" else {}
         when = self._when(keys["when"]) if "when" in keys else None
         for_each = ForEach(keys["for_each"], report) if "for_each" in keys else None

@@ -57,7 +57,8 @@ def bind(template: Template, given: Mapping[str, Any], unknown: Unknown | None =
             message = f"template {template.name} has no argument '{name}'{suggest(name, declared)}"
             problems.append(Problem(message, line=line_of(key)))
             continue
-        part = declared.get(name, values.resolve(schema.get("additionalProperties") or True, schema))
+        if (part := declared.get(name)) is None:
+            part = values.resolve(schema.get("additionalProperties") or True, schema)
         if _is_left_out(node, part):
             del keys[name]
             continue

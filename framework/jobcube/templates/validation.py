@@ -47,20 +47,26 @@ _APPLIED_IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 
 def is_plain(schema: Any) -> bool:
     """Whether it is a valid schema that says no more than a type, or that text may not be empty."""
-    return isinstance(schema, dict) and all(
-        (key == "type" and isinstance(value, str) and value in TYPES)
-        or (key in _TEXT_NOTES and isinstance(value, str))
-        or (key == "minLength" and value == 1)
-        or (key == "examples" and isinstance(value, list))
-        or key == "default"
-        or (key.startswith("x-") and key != "x-range")
-        for key, value in schema.items()
-    )
+    if not isinstance(schema, dict):
+        return False
+    for key, value in schema.items():  # Not `all`: this runs for every argument of every step.
+        if not (
+            (key in _TEXT_NOTES and isinstance(value, str))
+            or (key == "type" and isinstance(value, str) and value in TYPES)
+            or (key == "minLength" and value == 1)
+            or (key == "examples" and isinstance(value, list))
+            or key == "default"
+            or (key.startswith("x-") and key != "x-range")
+        ):
+            return False
+    return True
 
 
 def lists_properties_only(schema: Schema) -> bool:
     """Whether it holds once each property does, the required ones are there, and no others are."""
-    rest = {key: value for key, value in schema.items() if key not in ("properties", "required")}
+    rest = dict(schema)
+    rest.pop("properties", None)
+    rest.pop("required", None)
     if rest.get("additionalProperties") is False:
         del rest["additionalProperties"]
     return is_plain(rest)

@@ -102,6 +102,8 @@ def coerce(node: Any, schema: Any, root: Schema, unknown: Unknown | None = None,
     for branch in schema.get("allOf", ()):
         schema = resolve(branch, root) | schema
     names = type_names(schema)
+    if names == ["string"] and isinstance(node, str) and not scalars.is_null(node):
+        return str(node)
     if not names and (branches := schema.get("anyOf") or schema.get("oneOf")):
         readings = [coerce(node, branch, root, unknown, depth + 1) for branch in branches]
         natural = [scalars.to_data(node)] if isinstance(node, Text) else []
