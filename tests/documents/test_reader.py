@@ -90,14 +90,15 @@ def test_json_may_have_comments_and_trailing_commas_but_no_other_liberty():
     assert "f.json:2: is not valid JSON" in refusal('{"a":\n[1 2]}', "f.json")
 
 
+KEY = st.text(max_size=80)  # The YAML parser refuses a key that is written in over 1,024 characters.
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEY, inner, max_size=3),
     max_leaves=8,
 )
 
 
-@given(st.dictionaries(st.text(), JSON, max_size=3), st.booleans())
+@given(st.dictionaries(KEY, JSON, max_size=3), st.booleans())
 def test_any_json_reads_back(value, escaped):
     assert to_data(parse(json.dumps(value, ensure_ascii=escaped).encode())) == value
 
