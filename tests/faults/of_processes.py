@@ -98,7 +98,8 @@ def kill_cancel_and_cancel(trial, run):
 
 
 def kill_cancel_and_resume(trial, run):
-    with trial.stopping(run):
+    # A pod whose Job the cancel has just deleted may still start, and is only then stopped.
+    with trial.stopping(run, lasts=5 if trial.namespace else 0):
         _kill_cancel(trial, run)
 
 
