@@ -14,6 +14,7 @@ from jobcube import pipelines, storage
 from jobcube.backends import open_backend
 from jobcube.backends.base import Backend, Manifest, RunInfo
 from jobcube.config import Config
+from jobcube.engine.inputs import FILES, TEMPLATES
 from jobcube.errors import InvalidInput, Problem
 from jobcube.kinds import kind_named, service
 from jobcube.pipelines.keys import STEP_FOLDERS
@@ -65,14 +66,14 @@ class Plan:
         hooks: Hooks | None = None,
     ) -> None:
         self.pipeline, self.params, self.config = pipeline, params, config
-        self._inputs, self._use_gpus, self._hooks = inputs, use_gpus, hooks or Hooks()
+        self._use_gpus, self._hooks = use_gpus, hooks or Hooks()
         self.info = RunInfo(
             id=run,
             pipeline=pipeline.name,
             secret_names=frozenset(name for step in pipeline.steps.values() for name in step.secret_names),
             user=user,
             home=home,
-            files=inputs and inputs / "files",
+            files=inputs and inputs / FILES,
             private_workspaces=pipeline.private_workspaces,
             policy=self._hooks.policy,
         )
@@ -99,7 +100,7 @@ class Plan:
             "KFJ_TASK_PROJECT_NAME": "public",
         }
         self._frozen_folders = {
-            name: str(inputs / "job-template" / name)
+            name: str(inputs / TEMPLATES / name)
             for name in {step.template.name for step in pipeline.steps.values()}
             if inputs
         }
