@@ -24,7 +24,7 @@ def render(tmp_path):
         attempt = Attempt(
             run="abcde12345", step="训练 A", number=1, roles=roles, placement=placement or Placement()
         )
-        run = RunInfo(id=attempt.run, pipeline="p", user="Ada L", home=tmp_path, policy=policy)
+        run = RunInfo(id=attempt.run, pipeline="p", user="Team A", home=tmp_path, policy=policy)
         backend = open_backend(replace(config or Config(kubernetes=SETTINGS), backend="kubernetes"), run)
         return backend.render(Workload(attempt=attempt, task=task, env=task.env, step_dir="a"))[-1]
 

@@ -6,7 +6,7 @@ from jobcube.errors import InvalidInput
 from jobcube.pipelines import Scope, StepResult, StepView
 from tests.support import write
 
-RUN = {"id": "r1", "user": "ada", "workspace": "/w", "scheduled_at": "2024-01-02T03:04:05+00:00"}
+RUN = {"id": "r1", "user": "owner", "workspace": "/w", "scheduled_at": "2024-01-02T03:04:05+00:00"}
 
 
 def load(source, params=None):

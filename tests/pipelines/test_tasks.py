@@ -74,7 +74,7 @@ def test_every_key_reaches_the_task():
         image="tool:1",
         resources=Resources(2, 8 << 30, GpuRequest(1, ("V100",))),
         workdir="src",
-        volumes=(Volume("pvc", "data", "/data/ada"),),
+        volumes=(Volume("pvc", "data", "/data/owner"),),
         node_selector={"ssd": "true"},
         image_pull_secrets=("hub",),
         service_account="trainer",
@@ -309,8 +309,12 @@ def test_an_imported_template_has_expressions_of_its_own():
     write("job-template/old/schema.json", '{"g": {"--to": {"type": "str", "default": "/mnt/{{creator}}/m"}}}')
     source = "steps: {a: {template: old, resources: {cpu: 8, gpu: 1}, volumes: ['b(pvc):/d']}}"
     task = task_of(source)
-    assert (task.argv, task.env, task.workdir) == (("--to", "/mnt/ada/m"), {"OUT": "/mnt/ada"}, "/mnt/ada/w")
-    assert task.volumes == (Volume("pvc", "w", "/mnt/ada", "ada"), Volume("pvc", "b", "/d"))
+    assert (task.argv, task.env, task.workdir) == (
+        ("--to", "/mnt/owner/m"),
+        {"OUT": "/mnt/owner"},
+        "/mnt/owner/w",
+    )
+    assert task.volumes == (Volume("pvc", "w", "/mnt/owner", "owner"), Volume("pvc", "b", "/d"))
     assert (task.own_resources, task.resources) == (Resources(1), Resources(8, gpu=GpuRequest(1)))
     (warning,) = load(source).warnings
     assert "it needs the platform" in warning.message

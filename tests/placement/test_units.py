@@ -83,10 +83,10 @@ def test_kubernetes_reads_a_formatted_size_exactly(size):
 @pytest.mark.parametrize(
     ("written", "text"),
     [
-        ({"pvc": "work", "path": "/mnt/ada", "sub_path": "ada"}, "work(pvc):/mnt"),
+        ({"pvc": "work", "path": "/mnt/owner", "sub_path": "owner"}, "work(pvc):/mnt"),
         ("data(storage):/d", "data(pvc-share):/d"),
         ("4G(memory):/dev/shm", "4G(memory):/dev/shm"),
     ],
 )
 def test_volumes_are_written_as_cube_studio_means_them(written, text):
-    assert units.format_volume(units.parse_volume(written), "ada") == text
+    assert units.format_volume(units.parse_volume(written), "owner") == text

@@ -21,7 +21,7 @@ WATCHFUL = Timing(lease=3600, tick=0.03)  # Finds the dead at once, and never ta
 IMPATIENT = Timing(lease=0.3, tick=0.03)
 
 
-def ticket(id, user="ann", **fields):
+def ticket(id, user="nlp", **fields):
     return Ticket(id=id, user=user, run="r", step=id, **fields)
 
 

@@ -26,19 +26,19 @@ async def test_a_freed_slot_wakes_the_next_step_in_order(site):
     asks = {
         id: await Ask(runner, ticket(id, user, priority=priority), [V100]).waits(FULL)
         for runner, id, user, priority in [
-            (one, "ann-1", "ann", 0),
-            (two, "ann-2", "ann", 0),
-            (one, "ann-3", "ann", 0),
-            (two, "bob-1", "bob", 0),
-            (one, "bob-2", "bob", 0),
-            (two, "urgent", "cy", 5),
+            (one, "nlp-1", "nlp", 0),
+            (two, "nlp-2", "nlp", 0),
+            (one, "nlp-3", "nlp", 0),
+            (two, "speech-1", "speech", 0),
+            (one, "speech-2", "speech", 0),
+            (two, "urgent", "vision", 5),
         ]
     }
-    order = ["urgent", "bob-1", "ann-1", "bob-2", "ann-2", "ann-3"]
+    order = ["urgent", "speech-1", "nlp-1", "speech-2", "nlp-2", "nlp-3"]
     assert site.waiting() == order
     assert [waiter.positions for waiter in site.snapshot().waiting] == [{V100.queue: n} for n in range(1, 7)]
     for holder, following in zip(["first", *order], order, strict=False):
-        await (one if holder in ("first", "ann-1", "ann-3", "bob-2") else two).release(holder)
+        await (one if holder in ("first", "nlp-1", "nlp-3", "speech-2") else two).release(holder)
         await asks[following].granted()
         assert site.holders() == [following]
 
@@ -97,8 +97,8 @@ async def test_stored_settings_win_over_files_and_reach_waiting_steps(site):
     assert list(queues.effective_config(site.config, site.home).gpu_types) == ["A100"]
     store("users", "default", UserLimits(max_gpus=1))
     store("gpu_types", "V100", wider := GpuType(max_concurrent=2, aliases=("volta",), memory=2**34))
-    await ask.waits("user ann has 1 of 1 GPU in use")
-    store("users", "ann", UserLimits(max_gpus=2))
+    await ask.waits("user nlp has 1 of 1 GPU in use")
+    store("users", "nlp", UserLimits(max_gpus=2))
     await ask.granted()
     assert heard[-1].gpu_types["V100"] == wider
     assert heard[-1] == queues.effective_config(site.config, site.home)
@@ -299,12 +299,12 @@ async def test_a_fault_in_a_callback_reaches_the_caller_and_leaks_nothing(site):
 
 
 async def test_users_limits_come_from_the_files(site):
-    users = {"default": UserLimits(max_concurrent=0), "ann": UserLimits(max_concurrent=1)}
+    users = {"default": UserLimits(max_concurrent=0), "nlp": UserLimits(max_concurrent=1)}
     site.config = replace(site.config, users=users)
     runner = site.runner()
-    await Ask(runner, ticket("bob's", "bob"), [A100]).waits("user bob is limited to 0 steps")
+    await Ask(runner, ticket("speech's", "speech"), [A100]).waits("user speech is limited to 0 steps")
     await Ask(runner, ticket("first"), [A100]).granted()
-    await Ask(runner, ticket("second"), [A100]).waits("user ann has 1 of 1 step running")
+    await Ask(runner, ticket("second"), [A100]).waits("user nlp has 1 of 1 step running")
 
 
 async def test_a_store_written_by_a_newer_release_is_refused(site):

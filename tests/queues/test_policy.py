@@ -25,7 +25,7 @@ class World:
         self.lanes, self.holders, self.started = {}, {}, []
         self.clock = itertools.count(1)
 
-    def submit(self, id, *options, user="ann", priority=0):
+    def submit(self, id, *options, user="nlp", priority=0):
         shelf = repr((user, options))
         self.board.lanes.setdefault(shelf, Lane("r", user, options))
         lane = self.lanes.setdefault(shelf, [])
@@ -74,9 +74,9 @@ def gpus(count, type="X", **fields):
             "type X has 0.6 of 1 GPU in use, and the step needs 0.6",
         ),
         (
-            {"users": {"default": UserLimits(max_concurrent=1), "ann": UserLimits(max_gpus=9)}},
+            {"users": {"default": UserLimits(max_concurrent=1), "nlp": UserLimits(max_gpus=9)}},
             gpus(1),
-            "user ann has 1 of 1 step running",
+            "user nlp has 1 of 1 step running",
         ),
         ({}, gpus(3, pool="p", capacity=4), "X has 3 of 4 GPUs in use, and the step needs 3"),
         ({}, gpus(2, pool="p", cards=("0", "1", "2")), "2 of 3 suitable cards in use, and the step needs 2"),
@@ -87,14 +87,14 @@ def test_each_limit_gives_its_numbers(settings, option, reason):
     world.submit("a", option)
     world.submit("b", option)
     assert world.reason("b") == reason
-    assert is_limited(world.config, "ann", option)
-    assert refusal(world.config, "ann", option) is None
+    assert is_limited(world.config, "nlp", option)
+    assert refusal(world.config, "nlp", option) is None
 
 
 def test_what_can_never_fit_is_refused_and_holds_nobody_up():
     world = World(users={"default": UserLimits(max_gpus=4)})
-    assert refusal(world.config, "ann", gpus(8)) == "user ann is limited to 4 GPUs, and the step needs 8"
-    assert not is_limited(world.config, "ann", Option(queue="cpu"))
+    assert refusal(world.config, "nlp", gpus(8)) == "user nlp is limited to 4 GPUs, and the step needs 8"
+    assert not is_limited(world.config, "nlp", Option(queue="cpu"))
     world.submit("service", gpus(2))
     world.board.charge(service := world.holders.pop("service"), -1)
     world.board.charge(replace(service, shelf=PERMANENT), +1)
@@ -126,11 +126,11 @@ def test_cards_are_taken_in_order_of_preference():
 def test_users_take_turns_however_many_lanes_they_have():
     world = World(queues={"q": QueueSettings(max_concurrent=1)})
     for number in range(4):
-        world.submit(f"ann{number}", gpus(number + 1))
-    for user, number in itertools.product(("bob", "cy"), range(2)):
+        world.submit(f"nlp{number}", gpus(number + 1))
+    for user, number in itertools.product(("speech", "vision"), range(2)):
         world.submit(f"{user}{number}", gpus(1), user=user)
     world.drain()
-    assert world.started == ["ann0", "bob0", "cy0", "ann1", "bob1", "cy1", "ann2", "ann3"]
+    assert world.started == ["nlp0", "speech0", "vision0", "nlp1", "speech1", "vision1", "nlp2", "nlp3"]
 
 
 @pytest.mark.parametrize(
@@ -138,29 +138,29 @@ def test_users_take_turns_however_many_lanes_they_have():
 )
 def test_small_steps_pass_a_large_one_a_few_times_and_then_wait_for_it(large):
     world = World(gpu_types={"X": GpuType(max_gpus=4)})
-    world.submit("long", gpus(1, pool="p"), user="bob")
+    world.submit("long", gpus(1, pool="p"), user="speech")
     world.submit("large", large)
     for number in range(MAX_PASSES):
-        world.submit(f"small{number}", gpus(1, pool="p"), user="bob")
+        world.submit(f"small{number}", gpus(1, pool="p"), user="speech")
         world.finish(f"small{number}")
-    world.submit("one too many", gpus(1, pool="p"), user="bob")
-    assert world.reason("one too many") == "room is kept for ann's step large, which was passed 5 times"
-    world.submit("elsewhere", gpus(1, "Y"), user="bob")
-    world.submit("urgent", gpus(1, pool="p"), user="bob", priority=1)
+    world.submit("one too many", gpus(1, pool="p"), user="speech")
+    assert world.reason("one too many") == "room is kept for nlp's step large, which was passed 5 times"
+    world.submit("elsewhere", gpus(1, "Y"), user="speech")
+    world.submit("urgent", gpus(1, pool="p"), user="speech", priority=1)
     assert list(world.holders) == ["long", "elsewhere", "urgent"]
 
 
 def test_a_step_held_by_its_own_users_limit_keeps_nothing_from_others():
-    world = World(gpu_types={"X": GpuType(max_gpus=4)}, users={"ann": UserLimits(max_gpus=2)})
+    world = World(gpu_types={"X": GpuType(max_gpus=4)}, users={"nlp": UserLimits(max_gpus=2)})
     world.submit("long", gpus(2))
     world.submit("stuck", gpus(2))
     for number in range(3 * MAX_PASSES):
-        world.submit(f"bob{number}", gpus(2), user="bob")
-        world.finish(f"bob{number}")
+        world.submit(f"speech{number}", gpus(2), user="speech")
+        world.finish(f"speech{number}")
     assert list(world.holders) == ["long"]
 
 
-USERS, CARDS = ("ann", "bob", "cy"), ("0", "1", "2", "3")
+USERS, CARDS = ("nlp", "speech", "vision"), ("0", "1", "2", "3")
 limits = st.fixed_dictionaries(
     {"max_concurrent": st.none() | st.integers(1, 4), "max_gpus": st.none() | st.integers(4, 6)}
 )

@@ -77,7 +77,7 @@ def test_sixty_steps_of_three_runners_keep_every_limit(jobcube, namespace, redis
     }
     path = pipeline("sweep", **steps)
     runners = {}
-    for user in ("ann", "bo", "cy"):
+    for user in ("nlp", "speech", "vision"):
         env = {"LOGNAME": user, "JOBCUBE_HOME": str(tmp_path / user)}
         with open(f"{user}.log", "w") as log:
             runners[user] = jobcube.start("run", path, "--parallelism", "20", "--json", env=env, stderr=log)

@@ -30,25 +30,25 @@ def test_every_call_but_the_health_check_needs_a_token(server):
 
 
 def test_tokens_are_stored_hashed_and_revoking_one_ends_its_session(server, jobcube):
-    token = jobcube("token", "create", "mei", env=server.env).stdout.removesuffix("\n")
+    token = jobcube("token", "create", "vision", env=server.env).stdout.removesuffix("\n")
     client = server.client(token)
     signed_in = client.post("/session")
     assert {"httponly", "samesite=strict"} <= set(signed_in.headers["set-cookie"].lower().split("; "))
     cookie = signed_in.cookies["jobcube_session"]
     stored = b"".join(path.read_bytes() for path in server.home.glob("jobcube.db*"))
-    assert b"mei" in stored
+    assert b"vision" in stored
     assert token.encode() not in stored
     assert cookie.encode() not in stored
 
     with httpx.Client(base_url=client.base_url, cookies={"jobcube_session": cookie}) as browser:
-        assert browser.get("/session").json()["user"] == "mei"
+        assert browser.get("/session").json()["user"] == "vision"
         assert browser.post("/runs/none/cancel").status_code == 403
         assert browser.post("/runs/none/cancel", headers={"X-CSRF-Token": "guess"}).status_code == 403
         csrf = {"X-CSRF-Token": signed_in.json()["csrf"]}
         assert browser.post("/runs/none/cancel", headers=csrf).status_code == 404
 
         [listed] = [
-            each for each in jobcube.json("token", "list", env=server.admin.env) if each["user"] == "mei"
+            each for each in jobcube.json("token", "list", env=server.admin.env) if each["user"] == "vision"
         ]
         jobcube("token", "revoke", listed["id"], env=server.admin.env)
         assert browser.get("/session").status_code == client.get("/session").status_code == 401
@@ -71,7 +71,7 @@ def test_a_user_reaches_only_their_own_runs(server):
 def test_only_administrators_run_on_the_servers_machine(server, tmp_path):
     pipeline = {"schedule": "* * * * *", "steps": {"a": {"run": f"touch {tmp_path}/ran"}}}
     for path in ("/runs", "/schedules"):
-        refused = server.user("eve").offer(pipeline, path=path, backend="local")
+        refused = server.user("outsider").offer(pipeline, path=path, backend="local")
         assert refused.status_code == 403
         assert "only administrators" in refused.json()["error"]
     run = server.user("demoted", admin=True).submit({"steps": {"a": {"run": "false"}}})

@@ -93,7 +93,7 @@ def test_a_notebook_runs_on_a_gpu_and_outlives_the_servers_pod(namespace, releas
     url = f"http://{address['jobcube']}"
     wait_for(lambda: answers(url), "the server", timeout=120)
     admin = Client(url, re.search(r"jc_\S+", namespace.kubectl("logs", "jobcube-0"))[0])
-    user = Client(url, admin.ok("POST", "/admin/tokens", json={"user": "mei"})["token"])
+    user = Client(url, admin.ok("POST", "/admin/tokens", json={"user": "vision"})["token"])
     wait_for(lambda: admin.get("/queues").is_success, "Redis")
     admin.ok("POST", "/admin/gpus", json={"type": V100, "enabled": True, "max_concurrent": 1})
     [listed] = admin.ok("GET", "/admin/gpus")
@@ -136,9 +136,9 @@ def test_a_notebook_runs_on_a_gpu_and_outlives_the_servers_pod(namespace, releas
     assert user.get(f"/runs/{first}/file?path=ran").text == "once\n"
     [attempt] = user.ok("GET", f"/runs/{first}/attempts")
     assert attempt["callback"]["status"] == "COMPLETED"
-    assert attempt["callback"]["resultPath"].startswith(f"s3://{release}/submissions/mei/")
+    assert attempt["callback"]["resultPath"].startswith(f"s3://{release}/submissions/vision/")
     assert minio.fs.exists(attempt["callback"]["resultPath"])
     assert user.get(f"/runs/{first}/log?step=notebook").text.count("token: ***") == 1
     user.wait_for(second, "succeeded")
     samples = user.get(f"{url}/metrics").text
-    assert float(re.search(rf'jobcube_gpu_hours_total{{type="{V100}",user="mei"}} (.*)', samples)[1]) > 0
+    assert float(re.search(rf'jobcube_gpu_hours_total{{type="{V100}",user="vision"}} (.*)', samples)[1]) > 0

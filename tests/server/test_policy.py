@@ -47,9 +47,9 @@ def manifests(home):
         ServerFolder(home).root.mkdir(parents=True, exist_ok=True)
         carrier = Carrier(config, home, "")
         pipeline = pipelines.load({"steps": {"a": {"image": "python:3"} | step}} | keys, config)
-        hooks = carrier.hooks(config, "abcdefghjk", "mei")
+        hooks = carrier.hooks(config, "abcdefghjk", "vision")
         plan = Plan(
-            pipeline, {}, config, run="abcdefghjk", user="mei", home=home, submitted_at=0, hooks=hooks
+            pipeline, {}, config, run="abcdefghjk", user="vision", home=home, submitted_at=0, hooks=hooks
         )
         return list(plan.manifests())
 
@@ -133,13 +133,13 @@ def test_what_it_allows(manifests, kind, workspace):
     base, training = KINDS[kind]
     step = {
         "image": "registry.example/team/a:1",
-        "secrets": {"A": "mei-keys/a"},
+        "secrets": {"A": "vision-keys/a"},
         "volumes": ["data(pvc):/data"],
         "service_account": "trainer",
         "resources": {"cpu": 2, "gpu": 2},
         "pod": {"hostNetwork": False, "containers": [SIDECAR]},
     }
-    assert b'"mei-keys"' in msgspec.json.encode(manifests(base | step, training, workspace))
+    assert b'"vision-keys"' in msgspec.json.encode(manifests(base | step, training, workspace))
 
 
 def test_the_workspace_volume_is_closed_to_runs_that_have_none(manifests):
@@ -162,7 +162,7 @@ def test_a_user_on_the_cluster(namespace, new_server):
     server = new_server(
         **namespace.settings, serve={"policy": {"default_cpu": "100m", "default_memory": "64Mi"}}
     )
-    user = server.user("mei")
+    user = server.user("vision")
     refused = user.offer({"steps": {"a": {"run": "true", "pod": {"hostPID": True}}}})
     assert (refused.status_code, refused.json()["problems"][0]["step"]) == (422, "a"), refused.text
 
@@ -188,7 +188,7 @@ def test_a_service_is_its_owners(namespace, new_server, jobcube):
     server = new_server(
         **namespace.settings, serve={"policy": {"default_cpu": "100m", "default_memory": "64Mi"}}
     )
-    owner, other = server.user("mei"), server.user("other")
+    owner, other = server.user("vision"), server.user("other")
     args = {"name": "shop", "command": "echo opening; exec httpd -f -p $PORT"}
     step = {"template": "deploy-service", "args": args}
     assert "hostPID" in owner.offer({"steps": {"a": step | {"pod": {"hostPID": True}}}}).json()["error"]
@@ -197,7 +197,7 @@ def test_a_service_is_its_owners(namespace, new_server, jobcube):
     assert "opening" in jobcube("service", "logs", "shop", env=owner.env).stdout
     assert other.ok("GET", "/services") == []
     assert other.delete("/services/shop").status_code == other.get("/services/shop/log").status_code == 404
-    assert "belongs to mei" in other.offer({"steps": {"a": step}}).json()["error"]
+    assert "belongs to vision" in other.offer({"steps": {"a": step}}).json()["error"]
     assert owner.delete(f"/runs/{run}").status_code == 423
     jobcube("service", "delete", "shop", env=server.admin.env)
     assert not namespace.objects("deployments,services")

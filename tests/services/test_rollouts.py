@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import wait_for, write
 
-BOB = {"LOGNAME": "bob"}
+COLLEAGUE = {"LOGNAME": "colleague"}
 HELD = "until [ -e go ]; do sleep 0.1; done"
 
 
@@ -56,8 +56,8 @@ def test_a_service_outlives_its_run_and_answers_through_updates(site, jobcube, h
         cleaned = jobcube.json("clean")
         assert cleaned["deleted"] == [failed["id"]]
         assert "the service 'web' uses its workspace" in cleaned["kept"][first["id"]]
-        assert "belongs to" in jobcube("run", site.pipeline("bobs"), env=BOB, code=2).stderr
-        assert "belongs to" in jobcube("service", "delete", "web", env=BOB, code=2).stderr
+        assert "belongs to" in jobcube("run", site.pipeline("colleagues"), env=COLLEAGUE, code=2).stderr
+        assert "belongs to" in jobcube("service", "delete", "web", env=COLLEAGUE, code=2).stderr
         second = site.deploy("two", args={"port": 8099})
     assert answers - {"two"} == {"one"}
     assert url_of(site, second, "two") == url
@@ -71,9 +71,9 @@ def test_a_service_outlives_its_run_and_answers_through_updates(site, jobcube, h
 
     assert "did you mean 'web'" in jobcube("service", "delete", "webb", code=2).stderr
     if site.namespace:
-        assert "RoleBindings" in jobcube("service", "delete", "web", "--admin", env=BOB, code=2).stderr
+        assert "RoleBindings" in jobcube("service", "delete", "web", "--admin", env=COLLEAGUE, code=2).stderr
         assert len(site.namespace.objects("configmaps")) == 2  # One version's scripts and files.
-    administrator = BOB | (site.namespace.env if site.namespace else {})
+    administrator = COLLEAGUE | (site.namespace.env if site.namespace else {})
     jobcube("service", "delete", "web", "--admin", env=administrator)
     assert site.services() == []
     if site.namespace:
