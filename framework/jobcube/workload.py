@@ -3,7 +3,7 @@
 import hashlib
 import re
 from enum import StrEnum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -99,7 +99,7 @@ def _label(step: str) -> str:
     return f"{words}-{hashlib.sha256(step.encode()).hexdigest()[:8]}"
 
 
-class Attempt(Struct, frozen=True, kw_only=True):
+class Attempt(Struct, frozen=True, kw_only=True, dict=True):
     """One try at one step instance. It is stored before it starts, and is all that an adopter needs."""
 
     run: str
@@ -112,12 +112,12 @@ class Attempt(Struct, frozen=True, kw_only=True):
     service: str | None = None  # The name of the service that it deploys.
     handle: str | None = None  # Whatever the backend passed to `Observer.created`.
 
-    @property
+    @cached_property
     def name(self) -> str:
         """Unique, a DNS-1035 label, and at most 48 characters, which leaves room for replica suffixes."""
         return f"jc-{self.run}-{_label(self.step)}-{self.number}"
 
-    @property
+    @cached_property
     def replicas(self) -> list[Replica]:
         members = [(role, index) for role in self.roles for index in range(role.replicas)]
         return [Replica(role, index, rank) for rank, (role, index) in enumerate(members)]

@@ -73,9 +73,6 @@ class Journal:
         self._commit_soon()
 
     def commit(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
         if not (self._run_changed or self._changed_steps or self._changed_attempts or self._dropped):
             return
         self.store.write(
@@ -102,4 +99,8 @@ class Journal:
 
     def _commit_soon(self) -> None:
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(COMMIT_DELAY, self.try_commit)
+            self._timer = asyncio.get_running_loop().call_later(COMMIT_DELAY, self._commit_when_due)
+
+    def _commit_when_due(self) -> None:
+        self._timer = None
+        self.try_commit()

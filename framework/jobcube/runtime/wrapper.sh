@@ -6,6 +6,8 @@
 #   LOG       File to which the command's stdout and stderr are appended.
 #   ECHO      If set, the log goes to stdout too.
 #   PIPE      A free path for a FIFO. Without it, descriptors 4 and 5 must be the two ends of a pipe.
+#   TENDED    If set, the runner is copying the pipe to the log. It then sends a line to descriptor 3 if it
+#             has copied all, and otherwise closes that, to leave the rest to this script.
 #   WORKDIR   Where the command starts.
 #   ASIDE     An old $JOBCUBE_STEP_DIR is moved into this new folder, once for all replicas.
 #   TIMEOUT   Seconds until the command is stopped.
@@ -26,7 +28,7 @@
 # Nothing else inherits stdin, so a lock held on it lasts exactly as long as this process.
 # shellcheck disable=SC2046,SC2116,SC2163  # Lists of process ids are split, and NAME=1 is exported, on purpose.
 
-jc_ending= jc_stage=running jc_timer= jc_timers=
+jc_ending= jc_stage=running jc_timer= jc_timers= jc_logger= jc_logged=0
 trap 'jc_ending=term' TERM INT HUP
 eval "${JOBCUBE_WRAP_PROLOGUE-}"
 
@@ -34,9 +36,10 @@ jc_status=$JOBCUBE_WRAP_STATUS jc_log=${JOBCUBE_WRAP_LOG:-/dev/null} jc_echo=${J
 jc_pipe=${JOBCUBE_WRAP_PIPE-} jc_workdir=${JOBCUBE_WRAP_WORKDIR:-.} jc_aside=${JOBCUBE_WRAP_ASIDE-}
 jc_timeout=${JOBCUBE_WRAP_TIMEOUT-} jc_grace=${JOBCUBE_WRAP_GRACE:-10} jc_secrets=${JOBCUBE_WRAP_SECRETS-}
 jc_mark=${JOBCUBE_WRAP_MARK:-JOBCUBE_MARK_$$}=1 jc_epilogue=${JOBCUBE_WRAP_EPILOGUE-}
+jc_tended=${JOBCUBE_WRAP_TENDED-}
 unset JOBCUBE_WRAP_STATUS JOBCUBE_WRAP_LOG JOBCUBE_WRAP_ECHO JOBCUBE_WRAP_PIPE JOBCUBE_WRAP_WORKDIR \
     JOBCUBE_WRAP_ASIDE JOBCUBE_WRAP_TIMEOUT JOBCUBE_WRAP_GRACE JOBCUBE_WRAP_SECRETS JOBCUBE_WRAP_MARK \
-    JOBCUBE_WRAP_PROLOGUE JOBCUBE_WRAP_EPILOGUE
+    JOBCUBE_WRAP_PROLOGUE JOBCUBE_WRAP_EPILOGUE JOBCUBE_WRAP_TENDED
 jc_path=$PATH
 PATH=/usr/bin:/bin:$PATH
 
@@ -78,7 +81,7 @@ jc_mask() {
 # The command writes to a pipe, never to the file: `echo >/dev/stderr` would empty a file.
 jc_relay() {
     trap '' TERM INT HUP
-    exec <&4 4<&- 5>&-
+    exec <&4 2>&6 3<&- 4<&- 6>&-
     export LC_ALL=C
     if [ -z "$jc_secrets" ]; then
         [ -z "$jc_echo" ] || exec tee -a "$jc_log"
@@ -88,6 +91,11 @@ jc_relay() {
     else
         jc_mask | cat >>"$jc_log" # Not every awk reports a failed write.
     fi
+}
+
+# Like `wait`, `read` also returns when a trap has run.
+jc_runner_has_copied() {
+    until jc_woken=; read -r _ <&3; do [ -n "$jc_woken" ] || return 1; done
 }
 
 jc_move_aside() {
@@ -143,7 +151,7 @@ jc_alarm_in() {
         trap 'kill -KILL $!; wait $!; exit' USR1
         [ -z "$jc_cancelled" ] || kill -KILL $!
         wait $! && kill -ALRM $$
-    } >/dev/null &
+    } >/dev/null 4<&- &
     jc_timer=$! jc_timers="$jc_timers $!"
 }
 
@@ -197,10 +205,8 @@ fi
 if [ -n "$jc_secrets" ] && ! command -v awk >/dev/null; then
     echo "jobcube: masking secrets needs awk, which is not installed" | tee -a "$jc_log"
 fi
-jc_relay &
-jc_logger=$!
 {
-    exec >&5 2>&5 4<&- 5>&-
+    exec >&5 2>&5 3<&- 4<&- 5>&-
     [ -z "$jc_ending" ] || exit 143
     jc_prepare || { echo setup=failed >>"$jc_status"; exit 125; }
     PATH=$jc_path
@@ -210,22 +216,27 @@ jc_logger=$!
 } &
 jc_command=$!
 # From here on stderr would only get the shell's remarks on processes that have already ended.
-exec 4<&- 5>&- 6>&2 2>/dev/null
+exec 5>&- 6>&2 2>/dev/null
 
 trap jc_on_alarm ALRM
 [ -z "$jc_timeout" ] || jc_alarm_in "$jc_timeout"
 trap jc_on_term TERM INT HUP
 [ -z "$jc_ending" ] || jc_terminate
+if [ -z "$jc_tended" ] || ! jc_runner_has_copied; then
+    jc_relay &
+    jc_logger=$!
+fi
+exec 4<&-
 jc_wait "$jc_command"
 jc_ending=${jc_ending:-exit} jc_code=$jc_result jc_command=
 [ "$jc_code" = 0 ] || true >"$jc_status.failed"
 
-# The relay is usually just ending. Waiting for an empty subshell lets it, at a quarter of a timer's cost.
-for jc_tries in 1 2 3; do ! kill -0 "$jc_logger" || (:); done
-# What the command left running gets a second to finish writing, and is then stopped like the command.
-if [ "$jc_stage" = running ] && kill -0 "$jc_logger"; then jc_alarm_in 1; fi
-jc_wait "$jc_logger"
-jc_logged=$jc_result jc_logger=
+if [ -n "$jc_logger" ]; then
+    # What the command left running gets a second to finish writing, and is then stopped like the command.
+    if [ "$jc_stage" = running ] && kill -0 "$jc_logger"; then jc_alarm_in 1; fi
+    jc_wait "$jc_logger"
+    jc_logged=$jc_result jc_logger=
+fi
 # A runner looks for processes that let go of the log more cheaply than this shell can.
 kill -0 "$PPID" || [ -z "$(jc_marked)" ] || jc_terminate
 while [ "$jc_stage" = terminated ] && [ -n "$(jc_marked)" ]; do sleep 0.05; done

@@ -2,31 +2,24 @@
 
 import asyncio
 import errno
-import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
 from jobcube.backends.base import Manifest, Observer, RunInfo
-from jobcube.backends.group import verdict
-from jobcube.backends.local import environment, files
-from jobcube.backends.local.process import STATUS_SUFFIX, Process, inheritable_descriptors
-from jobcube.backends.replica import command_line, replica_variables, wrapper_settings
+from jobcube.backends.local import environment, files, replicas
+from jobcube.backends.local.children import inheritable_descriptors
+from jobcube.backends.local.ports import reserve_peers
+from jobcube.backends.local.process import STATUS_SUFFIX, Process
+from jobcube.backends.replica import command_line
 from jobcube.config import Config
 from jobcube.errors import JobcubeError
 from jobcube.folders import RunFolder, cache_folder
-from jobcube.kinds import kind_named
-from jobcube.kinds.base import Member
-from jobcube.workload import Attempt, Ending, FileEntry, Outcome, Replica, Workload
+from jobcube.workload import Attempt, Ending, FileEntry, Outcome, Workload
 
-HOST = "127.0.0.1"
-# Replicas that nobody waits for, such as parameter servers, get this long to run a quick command too.
-SHORTEST_LIFE = 1.0
 STOPPED = Outcome(Ending.STOPPED, "stopped")
-
-Peers = Mapping[str, Sequence[tuple[str, int]]]
 
 
 class LocalBackend:
@@ -34,10 +27,8 @@ class LocalBackend:
         self._grace = config.stop_grace
         self._run = run
         self._folder = RunFolder(run.home, run.id)
-        self._watched: dict[str, dict[str, Process]] = {}  # By attempt, then by replica.
+        self._processes: dict[str, dict[str, Process]] = {}  # By attempt until its release, then by replica.
         self._stopped: set[str] = set()
-        # Every local step inherits every variable, so what one step calls secret is masked for all.
-        self._secrets = set(run.secret_names)
         self.workspace = str(self._folder.workspace)
         self.default_parallelism = max(2, environment.cores())
 
@@ -62,39 +53,37 @@ class LocalBackend:
         attempt = workload.attempt
         if workload.task.secrets and (mistakes := list(environment.mistakes(workload.task))):
             return Outcome(Ending.REFUSED, "; ".join(mistakes))
-        with self._watching(attempt) as processes, ExitStack() as leases:
-            started: list[Process] = []
+        processes = self._processes[attempt.name] = self._processes_of(attempt)
+        with ExitStack() as leases:
             try:
                 if self._run.private_workspaces:
                     for replica in attempt.replicas:
                         await self._fill(self._private(attempt) / replica.name)
                     if attempt.name in self._stopped:
                         return STOPPED
-                for replica, env in self._environments(workload, leases):
-                    command = command_line(workload.task, workload.task.program.folder, sys.executable)
-                    processes[replica.name].start(command, env, self._descriptors)
-                    started.append(processes[replica.name])
+                self._start(workload, processes, leases)
             except (OSError, ValueError, JobcubeError) as error:
-                await _end(started)
+                await replicas.end(list(processes.values()))
                 hopeless = isinstance(error, ValueError) or getattr(error, "errno", None) == errno.E2BIG
                 return Outcome(Ending.REFUSED if hopeless else Ending.FAILED, f"could not start: {error}")
             observer.running()
-            return await _outcome(attempt, processes)
+            return await replicas.outcome_of(attempt, processes)
 
     async def adopt(self, attempt: Attempt, observer: Observer) -> Outcome:
-        with self._watching(attempt) as processes:
-            if any(process.is_alive() for process in processes.values()):
-                observer.running()
-            return await _outcome(attempt, processes)
+        processes = self._processes[attempt.name] = self._processes_of(attempt)
+        if any(process.is_alive() for process in processes.values()):
+            observer.running()
+        return await replicas.outcome_of(attempt, processes)
 
     def stop(self, attempt: Attempt) -> None:
-        if processes := self._watched.get(attempt.name):
+        if processes := self._processes.get(attempt.name):
             self._stopped.add(attempt.name)
             for process in processes.values():
                 process.stop()
 
     async def release(self, attempt: Attempt) -> None:
-        for process in self._processes(attempt).values():
+        self._stopped.discard(attempt.name)
+        for process in (self._processes.pop(attempt.name, None) or self._processes_of(attempt)).values():
             process.delete()
         if self._run.private_workspaces:
             await self._delete(self._private(attempt))
@@ -102,7 +91,7 @@ class LocalBackend:
     async def sweep(self) -> None:
         statuses = self._folder.attempts.glob(f"*{STATUS_SUFFIX}")
         processes = [Process(status.with_suffix(".log"), self._grace) for status in statuses]
-        await _end(processes)
+        await replicas.end(processes)
         for process in processes:
             process.delete()
         if self._run.private_workspaces:
@@ -136,63 +125,33 @@ class LocalBackend:
         await self._delete(self._folder.workspace)
 
     @cached_property
-    def _inherited(self) -> dict[str, str]:
+    def _environments(self) -> environment.Environments:
         self._folder.attempts.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return environment.inherited()
+        return environment.Environments(self._run.secret_names, self._grace)
 
     @cached_property
     def _descriptors(self) -> list[int]:
         return inheritable_descriptors()
 
-    def _environments(
-        self, workload: Workload, leases: ExitStack
-    ) -> Iterator[tuple[Replica, dict[str, str]]]:
+    def _start(self, workload: Workload, processes: Mapping[str, Process], leases: ExitStack) -> None:
         attempt, task = workload.attempt, workload.task
-        kind_variables = kind_named(attempt.kind).environment
-        peers = _reserve_peers(attempt, leases) if kind_variables else {}
-        secrets = {name: os.environ[name] for name in task.secrets if name in os.environ}
-        self._secrets.update(secrets)
+        command = command_line(task, task.program.folder, sys.executable)
+        peers = reserve_peers(attempt, leases)
         for replica in attempt.replicas:
-            index, rank = str(replica.index), str(replica.rank)
             private = self._run.private_workspaces
             workspace = str(self._private(attempt) / replica.name) if private else self.workspace
-            env = {
-                **self._inherited,
-                **workload.env,
-                **secrets,
-                **replica_variables(attempt, replica.role, index, rank),
-                **wrapper_settings(workload, workspace, self._grace),
-                "JOBCUBE_WORKSPACE": workspace,
-                "JOBCUBE_STEP_DIR": f"{workspace}/{workload.step_dir}",
-                "JOBCUBE_TEMPLATE_DIR": task.program.folder,
-                "CUDA_VISIBLE_DEVICES": ",".join(attempt.placement.cards.get(replica.name, ())),
-            }
-            env["PYTHONPATH"] = environment.python_path(env)
-            masked = (name for name in self._secrets if name in env and env[name] == os.environ.get(name))
-            env["JOBCUBE_WRAP_SECRETS"] = " ".join((*masked, *workload.masked))
-            if kind_variables:
-                env |= kind_variables(task, Member(replica.role.name, index, rank, peers))
-            if len(attempt.replicas) == 1 and not os.path.lexists(env["JOBCUBE_STEP_DIR"]):
-                # The wrapper would have to start a process for this.
-                os.makedirs(env["JOBCUBE_STEP_DIR"])
+            env = self._environments.of(workload, replica, workspace, peers)
+            # The wrapper would have to start a process for this.
+            if len(processes) == 1 and files.make_new_folder(env["JOBCUBE_STEP_DIR"]):
                 env.pop("JOBCUBE_WRAP_ASIDE", None)
-            yield replica, env
+            processes[replica.name].start(command, env, self._descriptors, tended=True)
+            leases.callback(processes[replica.name].let_go)
 
-    def _processes(self, attempt: Attempt) -> dict[str, Process]:
+    def _processes_of(self, attempt: Attempt) -> dict[str, Process]:
         name = attempt.name
         return {
             each.name: Process(self._folder.log(name, each.name), self._grace) for each in attempt.replicas
         }
-
-    @contextmanager
-    def _watching(self, attempt: Attempt) -> Iterator[dict[str, Process]]:
-        name = attempt.name
-        self._watched[name] = self._processes(attempt)
-        try:
-            yield self._watched[name]
-        finally:
-            del self._watched[name]
-            self._stopped.discard(name)
 
     def _private(self, attempt: Attempt) -> Path:
         return self._folder.private_workspaces / attempt.name
@@ -210,53 +169,3 @@ class LocalBackend:
     async def _delete(self, workspace: Path) -> None:
         with files.explained("delete the workspace"):
             await asyncio.to_thread(files.remove, workspace)
-
-
-def _reserve_peers(attempt: Attempt, leases: ExitStack) -> Peers:
-    from jobcube.backends.local.ports import reserve_port
-
-    return {role.name: [(HOST, reserve_port(leases)) for _ in range(role.replicas)] for role in attempt.roles}
-
-
-async def _end(processes: Sequence[Process]) -> None:
-    for process in processes:
-        process.stop()
-    await asyncio.gather(*(process.wait(None) for process in processes))
-
-
-async def _outcome(attempt: Attempt, processes: Mapping[str, Process]) -> Outcome:
-    if len(processes) == 1:
-        [(name, process)] = processes.items()
-        outcome = await process.wait(attempt.timeout)
-        return verdict(attempt, {name: outcome}) or outcome
-    waits = {name: asyncio.create_task(process.wait(attempt.timeout)) for name, process in processes.items()}
-    try:
-        return await _group_outcome(attempt, processes, waits)
-    finally:
-        for wait in waits.values():
-            wait.cancel()
-
-
-async def _group_outcome(
-    attempt: Attempt, processes: Mapping[str, Process], waits: Mapping[str, asyncio.Task[Outcome]]
-) -> Outcome:
-    def ended() -> dict[str, Outcome]:
-        return {name: wait.result() for name, wait in waits.items() if wait.done()}
-
-    loop = asyncio.get_running_loop()
-    earliest_stop = loop.time() + SHORTEST_LIFE
-    pending = set(waits.values())
-    while (first := verdict(attempt, ended())) is None:
-        _, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
-    if first.ending is Ending.SUCCEEDED:
-        await asyncio.wait(waits.values(), timeout=max(0, earliest_stop - loop.time()))
-    for process in processes.values():
-        process.stop()
-    await asyncio.wait(waits.values())
-    outcomes = ended()
-    endings = {outcome.ending for outcome in outcomes.values()}
-    if Ending.NEVER_STARTED in endings and len(endings) > 1:
-        return Outcome(Ending.DISRUPTED, "its runner ended after starting only some of the replicas")
-    # A replica that had already failed may have been slower to say so than its peers.
-    by_themselves = {name: each for name, each in outcomes.items() if each.ending is not Ending.STOPPED}
-    return first if first.ending is Ending.STOPPED else verdict(attempt, by_themselves) or first

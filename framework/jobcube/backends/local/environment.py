@@ -1,13 +1,17 @@
-"""What a local step takes over from the runner's environment, and what it needs to find there."""
+"""A local step's variables, and what it needs to find in the runner's environment."""
 
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from jobcube import runtime
+from jobcube.backends.local.ports import Peers
+from jobcube.backends.replica import replica_variables, wrapper_settings
 from jobcube.errors import install_command
-from jobcube.workload import Task
+from jobcube.kinds import kind_named
+from jobcube.kinds.base import Member
+from jobcube.workload import Replica, Task, Workload
 
 # These describe one step. When that step runs jobcube itself, the steps inside must not see them.
 _OF_A_STEP = re.compile(
@@ -16,7 +20,39 @@ _OF_A_STEP = re.compile(
 )
 
 
-def inherited() -> dict[str, str]:
+class Environments:
+    """Those of one run's replicas."""
+
+    def __init__(self, secret_names: Iterable[str], grace: float) -> None:
+        self._inherited, self._grace = _inherited(), grace
+        # Every local step inherits every variable, so what one step calls secret is masked for all.
+        self._secrets = set(secret_names)
+
+    def of(self, workload: Workload, replica: Replica, workspace: str, peers: Peers) -> dict[str, str]:
+        attempt, task = workload.attempt, workload.task
+        index, rank = str(replica.index), str(replica.rank)
+        secrets = {name: os.environ[name] for name in task.secrets if name in os.environ}
+        self._secrets.update(secrets)
+        env = {
+            **self._inherited,
+            **workload.env,
+            **secrets,
+            **replica_variables(attempt, replica.role, index, rank),
+            **wrapper_settings(workload, workspace, self._grace),
+            "JOBCUBE_WORKSPACE": workspace,
+            "JOBCUBE_STEP_DIR": f"{workspace}/{workload.step_dir}",
+            "JOBCUBE_TEMPLATE_DIR": task.program.folder,
+            "CUDA_VISIBLE_DEVICES": ",".join(attempt.placement.cards.get(replica.name, ())),
+        }
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), str(runtime.FOLDER))))
+        masked = [name for name in self._secrets if name in env and env[name] == os.environ.get(name)]
+        env["JOBCUBE_WRAP_SECRETS"] = " ".join((*masked, *workload.masked))
+        if of_its_kind := kind_named(attempt.kind).environment:
+            env |= of_its_kind(task, Member(replica.role.name, index, rank, peers))
+        return env
+
+
+def _inherited() -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not _OF_A_STEP.fullmatch(name)}
     for name in env.keys() & {"JOBCUBE_HOME", "JOBCUBE_CONFIG"}:
         env[name] = env[name] and os.path.abspath(os.path.expanduser(env[name]))
@@ -26,10 +62,6 @@ def inherited() -> dict[str, str]:
         "TASK_RESOURCE_CPU": str(cores()),
         "TASK_RESOURCE_MEMORY": str(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")),
     }
-
-
-def python_path(env: dict[str, str]) -> str:
-    return os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(runtime.FOLDER)]))
 
 
 def cores() -> int:

@@ -35,6 +35,17 @@ def copy(source: Path, target: Path, root: Path) -> None:
         shutil.copy2(source, target)
 
 
+def make_new_folder(path: str) -> bool:
+    """False if something has that name already."""
+    try:
+        os.mkdir(path)
+    except FileNotFoundError:
+        os.makedirs(path)
+    except FileExistsError:
+        return False
+    return True
+
+
 def remove(path: Path) -> None:
     try:
         is_folder = stat.S_ISDIR(path.lstat().st_mode)

@@ -3,10 +3,22 @@
 import errno
 import random
 import socket
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+
+from jobcube.kinds import kind_named
+from jobcube.workload import Attempt
+
+HOST = "127.0.0.1"
+Peers = Mapping[str, Sequence[tuple[str, int]]]  # The address of each replica, by role.
 
 # Below the range from which systems pick ports for outgoing connections.
 _PORTS = range(20000, 30000)
+
+
+def reserve_peers(attempt: Attempt, leases: ExitStack) -> Peers:
+    roles = attempt.roles if kind_named(attempt.kind).environment else ()
+    return {role.name: [(HOST, reserve_port(leases)) for _ in range(role.replicas)] for role in roles}
 
 
 def reserve_port(leases: ExitStack) -> int:
@@ -18,7 +30,7 @@ def reserve_port(leases: ExitStack) -> int:
         with ExitStack() as attempt, socket.socket() as probe:
             lease = attempt.enter_context(socket.socket(type=socket.SOCK_DGRAM))
             try:
-                lease.bind(("127.0.0.1", port))
+                lease.bind((HOST, port))
                 probe.bind(("", port))
             except OSError:
                 continue

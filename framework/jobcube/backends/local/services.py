@@ -18,10 +18,10 @@ from msgspec.structs import replace
 from jobcube.backends import services
 from jobcube.backends.base import Backend, Observer, RunInfo
 from jobcube.backends.local import files
-from jobcube.backends.local.backend import HOST, LocalBackend
-from jobcube.backends.local.ports import reserve_port
-from jobcube.backends.local.process import Process, inheritable_descriptors
-from jobcube.backends.replica import command_line
+from jobcube.backends.local.backend import LocalBackend
+from jobcube.backends.local.children import inheritable_descriptors
+from jobcube.backends.local.ports import HOST, reserve_port
+from jobcube.backends.local.process import Process
 from jobcube.backends.services import Health, Service, Services, Version
 from jobcube.config import Config
 from jobcube.errors import JobcubeError
@@ -55,12 +55,11 @@ class _Starter(LocalBackend):
     """Starts a version as any step is started, with its files where the end of its run does not look."""
 
     async def start(self, workload: Workload, process: Process) -> None:
-        attempt, task = workload.attempt, workload.task
+        attempt = workload.attempt
         if self._run.private_workspaces and not self._private(attempt).exists():
             await self._fill(self._private(attempt) / "main")
         with ExitStack() as leases:
-            [(_, env)] = self._environments(workload, leases)
-            process.start(command_line(task, task.program.folder, sys.executable), env, self._descriptors)
+            self._start(workload, {"main": process}, leases)
 
     def _private(self, attempt: Attempt) -> Path:
         return _version_folder(self._run.home, attempt)
