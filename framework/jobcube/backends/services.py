@@ -93,6 +93,11 @@ def open_services(config: Config, run: RunInfo, backend: Backend) -> Services:
     return services
 
 
+def endless(workload: Workload) -> Workload:
+    """The step's timeout is for the rollout, and a server that restarts must not move its folder aside."""
+    return replace(workload, attempt=replace(workload.attempt, timeout=None), fresh=False)
+
+
 def answered(url: str) -> Outcome:
     return Outcome(Ending.SUCCEEDED, outputs=f"url={url}\n".encode())
 

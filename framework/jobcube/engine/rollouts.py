@@ -83,9 +83,7 @@ class Rollouts:
             attempt=attempt, since=time.time(), port=wanted.port, health_path=wanted.health_path
         )
         first = Service(name=wanted.name, owner=self._run.user, knative=wanted.knative)
-        # The step's timeout is for the rollout, and must not end the service.
-        endless = replace(workload, attempt=replace(attempt, timeout=None), fresh=False)
-        if not await self._services.begin(endless, before, replace(before or first, arriving=version)):
+        if not await self._services.begin(workload, before, replace(before or first, arriving=version)):
             return _OVERTAKEN
         observer.created(wanted.name)
         return await self._follow(attempt, observer) or DELETED

@@ -55,12 +55,12 @@ class LocalHolders:
         self._home = home
 
     async def list(self) -> list[tuple[Ticket, Grant]]:
-        from jobcube.backends.local.services import records
+        from jobcube.backends.local.services.records import Records
         from jobcube.store.store import Store
 
         serving = [
             (replace(ticket_for(version.attempt, service.owner, self.place), permanent=True), grant)
-            for service in records(self._home)
+            for service in Records(self._home).all()
             if (version := service.serving) and (grant := lasting_grant(version.attempt.placement.slot))
         ]
         with Store(self._home) as store:

@@ -1,4 +1,4 @@
-"""A local service's lasting address:  python services_front.py PORT FILE
+"""A local service's lasting address:  python relay.py PORT FILE
 
 Each connection is passed on to the port that FILE names at that moment. It ends when FILE is gone.
 """
