@@ -53,7 +53,7 @@ def text_of(expression, views=VIEWS, **keys):
         ("params.names[7] if params.n > 5 else 1e-3", "0.001"),
         ("'%03d' % params.n ~ '{:.1f}'.format(0.26)", "0030.3"),
         ("range(params.n) | map('string') | list", '["0", "1", "2"]'),
-        ("run.user.upper() ~ run.scheduled_at | strftime('%Y%m%d')", "ADA20240102"),
+        ("run.user.upper() ~ run.scheduled_at | strftime('%Y%m%d')", "OWNER20240102"),
         ("steps.my-step.outputs.n + 1", "10"),
         ("steps['my-step'].state ~ steps.loose.dir", "succeeded/w/d"),
         ("steps.loose.outputs.items", "[1, 2]"),
