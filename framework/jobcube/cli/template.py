@@ -21,9 +21,10 @@ from jobcube.cli.options import (
 from jobcube.cli.template_build import build
 from jobcube.cli.template_run import catalogue, runnable
 from jobcube.errors import InvalidInput, NotFound, Problem
+from jobcube.kinds import kind_names
 from jobcube.templates import Template, load_template
 from jobcube.templates.catalogue import FOLDER
-from jobcube.templates.folder import is_template, kind_names
+from jobcube.templates.folder import is_template
 from jobcube.templates.readme import describe_arguments, type_label
 from jobcube.units import format_cpu, format_gpu, format_memory
 

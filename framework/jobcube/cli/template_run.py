@@ -169,7 +169,7 @@ def _named_files(template: Template, args: dict[str, Any]) -> list[str]:
     found: list[str] = []
     for name, value in args.items():
         texts = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
-        if arguments.properties(template).get(name, {}).get("x-shell"):
+        if arguments.is_shell_command(template, name):
             found += filter(os.path.isfile, re.findall(r"""[^\s'"=<>|&;()]+""", " ".join(texts)))
         else:
             found += filter(os.path.exists, texts)

@@ -27,6 +27,11 @@ class Parse:
         self.schema = schema or {}
 
 
+def about(description: str, ge: int | None = None) -> msgspec.Meta:
+    """In `Annotated[T, about(...)]`: what editors say of a field."""
+    return msgspec.Meta(description=description, ge=ge)
+
+
 Node = Annotated[Any, Parse(lambda node: node)]  # Left as written, for something else to type.
 
 _SCALARS: dict[Any, tuple[Callable[[object], Any], str]] = {
@@ -59,11 +64,8 @@ def fields_of(struct: type[msgspec.Struct]) -> dict[str, "msgspec.structs.FieldI
     return {field.encode_name: field for field in msgspec.structs.fields(struct)}
 
 
-@cache
-def _readers(notes: tuple[Any, ...]) -> tuple[Parse | None, list[str]]:
-    """The parser and the patterns among an annotation's notes."""
-    parser = next((note for note in notes if isinstance(note, Parse)), None)
-    return parser, [note.pattern for note in notes if getattr(note, "pattern", None)]
+def parser_among(notes: tuple[Any, ...]) -> Parse | None:
+    return next((note for note in notes if isinstance(note, Parse)), None)
 
 
 class Decoder:
@@ -91,100 +93,149 @@ class Decoder:
 
     def decode(self, node: Any, annotation: Any, where: str = "") -> Any:
         """The value, or INVALID. Collections and Structs come back without their invalid parts."""
-        origin, arguments = shape_of(annotation)
-        if origin in _SCALARS:
-            convert, wanted = _SCALARS[origin]
-            value = convert(node)
-            return self._expected(wanted, node, where) if value is None else value
-        if origin is Any:
-            return to_data(node)
-        if origin is Annotated:
-            return self._annotated(node, arguments[0], arguments[1:], where)
-        if origin is Union:
-            return self._union(node, arguments, where)
-        if origin is Literal:
-            return self._choice(node, arguments, where)
-        if origin in (list, tuple):
-            return origin(self._items(node, arguments[0], where))
-        if is_null(node):
-            node = {}
-        if not isinstance(node, Mapping):
-            return self._expected("a mapping of keys to values", node, where)
-        if origin is dict:
-            pairs = (
-                (str(key), self.decode(item, arguments[1], _join(where, key))) for key, item in node.items()
-            )
-            return {key: value for key, value in pairs if value is not INVALID}
-        return self._struct(node, origin, where)
+        return _reader(annotation)(self, node, where)
 
-    def _expected(self, wanted: str, node: object, where: str) -> Any:
+    def expected(self, wanted: str, node: object, where: str) -> Any:
         return self.report(node, f"expected {wanted}, not {describe(node)}", where)
 
-    def _annotated(self, node: Any, annotation: Any, notes: tuple[Any, ...], where: str) -> Any:
-        parser, patterns = _readers(notes)
-        if is_null(node) and _takes_null(annotation):
+
+Reader = Callable[[Decoder, Any, str], Any]  # Also gets the node, and where it stands.
+
+
+@cache
+def _reader(annotation: Any) -> Reader:
+    """An annotation is taken apart once, however many values are then read with it."""
+    origin, arguments = shape_of(annotation)
+    if origin in _SCALARS:
+        return _scalar(*_SCALARS[origin])
+    if origin is Any:
+        return lambda decoder, node, where: to_data(node)
+    if origin is Annotated:
+        return _annotated(arguments[0], arguments[1:])
+    if origin is Union:
+        return _union(arguments)
+    if origin is Literal:
+        by_text = {as_string(choice): choice for choice in arguments}
+        return _scalar(lambda node: by_text.get(as_string(node)), f"one of {', '.join(map(str, by_text))}")
+    if origin in (list, tuple):
+        return _items(origin, _reader(arguments[0]))
+    return _mapping(_entries(_reader(arguments[1])) if origin is dict else _struct(origin))
+
+
+def _scalar(convert: Callable[[object], Any], wanted: str) -> Reader:
+    def read(decoder: Decoder, node: Any, where: str) -> Any:
+        value = convert(node)
+        return decoder.expected(wanted, node, where) if value is None else value
+
+    return read
+
+
+def _annotated(annotation: Any, notes: tuple[Any, ...]) -> Reader:
+    nullable = _takes_null(annotation)
+    parser = parser_among(notes)
+    read_bare: Reader = (lambda _, node, __: parser.function(node)) if parser else _reader(annotation)
+    patterns = [note.pattern for note in notes if getattr(note, "pattern", None)]
+    bounds = [
+        (holds, bound, words)
+        for name, (holds, words) in _BOUNDS.items()
+        for note in notes
+        if (bound := getattr(note, name, None)) is not None
+    ]
+
+    def read(decoder: Decoder, node: Any, where: str) -> Any:
+        if nullable and is_null(node):
             return None
         try:
-            value = parser.function(node) if parser else self.decode(node, annotation, where)
+            value = read_bare(decoder, node, where)
         except ValueError as error:
-            return self.report(node, str(error), where)
+            return decoder.report(node, str(error), where)
         for pattern in patterns:
             # The value is not repeated: it may hold a password.
             if isinstance(value, str) and not re.search(pattern, value):
-                return self.report(node, f"does not match the pattern {pattern}", where)
-        if isinstance(value, int | float):
-            for name, (holds, words) in _BOUNDS.items():
-                for note in notes:
-                    if (bound := getattr(note, name, None)) is not None and not holds(value, bound):
-                        return self.report(node, f"must be {words} {bound}, not {node}", where)
+                return decoder.report(node, f"does not match the pattern {pattern}", where)
+        for holds, bound, words in bounds:
+            if isinstance(value, int | float) and not holds(value, bound):
+                return decoder.report(node, f"must be {words} {bound}, not {node}", where)
         return value
 
-    def _union(self, node: Any, options: tuple[Any, ...], where: str) -> Any:
+    return read
+
+
+def _union(options: tuple[Any, ...]) -> Reader:
+    forms = [(_written_as(option), _reader(option)) for option in options if option is not NoneType]
+
+    def read(decoder: Decoder, node: Any, where: str) -> Any:
         if NoneType in options and is_null(node):
             return None
-        options = tuple(option for option in options if option is not NoneType)
-        alike = [option for option in options if _written_as(option) is _form(node)] or list(options)
-        for option in alike[:-1]:
-            trial = Decoder(self.file, partial=self.partial)
-            value = trial.decode(node, option)
+        alike = [reader for form, reader in forms if form is _form(node)] or [reader for _, reader in forms]
+        for reader in alike[:-1]:
+            trial = Decoder(decoder.file, partial=decoder.partial)
+            value = reader(trial, node, "")
             if not trial.problems:
                 return value
-        return self.decode(node, alike[-1], where)
+        return alike[-1](decoder, node, where)
 
-    def _choice(self, node: Any, choices: tuple[Any, ...], where: str) -> Any:
-        by_text = {as_string(choice) or "": choice for choice in choices}
-        if (text := as_string(node)) in by_text:
-            return by_text[text]
-        return self._expected(f"one of {', '.join(by_text)}", node, where)
+    return read
 
-    def _items(self, node: Any, annotation: Any, where: str) -> list[Any]:
+
+def _items(collect: Callable[[list[Any]], Any], read_item: Reader) -> Reader:
+    def read(decoder: Decoder, node: Any, where: str) -> Any:
         if not isinstance(node, list | tuple):
             node = [] if is_null(node) else [node]
-        values = (self.decode(item, annotation, where) for item in node)
-        return [value for value in values if value is not INVALID]
+        return collect([value for item in node if (value := read_item(decoder, item, where)) is not INVALID])
 
-    def _struct(self, node: Mapping[str, Any], struct: type[msgspec.Struct], where: str) -> Any:
-        fields = fields_of(struct)
+    return read
+
+
+def _mapping(read_keys: Reader) -> Reader:
+    def read(decoder: Decoder, node: Any, where: str) -> Any:
+        if isinstance(node, dict):
+            return read_keys(decoder, node, where)
+        if is_null(node):
+            return read_keys(decoder, {}, where)
+        return decoder.expected("a mapping of keys to values", node, where)
+
+    return read
+
+
+def _entries(read_value: Reader) -> Reader:
+    return lambda decoder, node, where: {
+        str(key): value
+        for key, item in node.items()
+        if (value := read_value(decoder, item, _join(where, key))) is not INVALID
+    }
+
+
+def _struct(struct: type[msgspec.Struct]) -> Reader:
+    fields = fields_of(struct)
+
+    @cache  # Most keys are never written.
+    def field_reader(key: str) -> Reader:
+        return _reader(fields[key].type)
+
+    def read(decoder: Decoder, node: Any, where: str) -> Any:
         values = {}
         for key, item in node.items():
             field = fields.get(key)
             if field is None:
                 if not str(key).startswith("x-"):  # Room for anchors, as in Compose files.
-                    self.report(key, f"unknown key '{key}'{suggest(str(key), fields)}", where)
+                    decoder.report(key, f"unknown key '{key}'{suggest(str(key), fields)}", where)
             elif is_null(item) and not field.required and not _takes_null(field.type):
                 continue  # A key whose lines were all commented out.
-            elif (value := self.decode(item, field.type, _join(where, key))) is not INVALID:
-                values[field.encode_name if self.partial else field.name] = value
-        if self.partial:
+            elif (value := field_reader(field.encode_name)(decoder, item, _join(where, key))) is not INVALID:
+                values[field.encode_name if decoder.partial else field.name] = value
+        if decoder.partial:
             return values
         missing = [key for key, field in fields.items() if field.required and field.name not in values]
         for key in missing:
             if key not in node:
-                self.report(node, f"the key '{key}' is required", where)
+                decoder.report(node, f"the key '{key}' is required", where)
         try:
             return INVALID if missing else struct(**values)
         except ValueError as error:  # From its `__post_init__`.
-            return self.report(node, str(error), where)
+            return decoder.report(node, str(error), where)
+
+    return read
 
 
 def _join(where: str, key: str) -> str:

@@ -3,7 +3,7 @@
 from types import NoneType
 from typing import Annotated, Any, Literal, Union
 
-from jobcube.documents.decoder import Parse, fields_of, shape_of
+from jobcube.documents.decoder import fields_of, parser_among, shape_of
 
 # An editor sees `3.10` as a number where the decoder takes its text.
 _TYPES: dict[Any, Any] = {
@@ -53,7 +53,7 @@ def json_schema(annotation: Any) -> dict[str, Any]:
 
 
 def _annotated(annotation: Any, notes: tuple[Any, ...]) -> dict[str, Any]:
-    parser = next((note for note in notes if isinstance(note, Parse)), None)
+    parser = parser_among(notes)
     schema = dict(parser.schema) if parser else json_schema(annotation)
     for note in notes:
         for name, keyword in _KEYWORDS.items():

@@ -1,5 +1,6 @@
 """A parsed file that still knows its lines, and the text of each scalar."""
 
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -24,3 +25,12 @@ class Seq(list[Any]):
 def line_of(node: object) -> int | None:
     """None for values that came from Python rather than from a file."""
     return getattr(node, "line", None)
+
+
+def leaves(tree: Any) -> Iterator[Any]:
+    """All the values in it that are neither a mapping nor a list."""
+    if isinstance(tree, dict | list | tuple):
+        for child in tree.values() if isinstance(tree, dict) else tree:
+            yield from leaves(child)
+    else:
+        yield tree

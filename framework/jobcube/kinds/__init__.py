@@ -1,11 +1,17 @@
 """The kinds of step. A new training kind is one file here that exports `KIND`."""
 
 from importlib import import_module
+from pathlib import Path
 
 from jobcube.kinds.base import Kind, Operator
 from jobcube.workload import Role
 
 SINGLE = Kind(roles=lambda task: (Role("main", resources=task.own_resources or task.resources),))
+
+
+def kind_names() -> list[str]:
+    files = {file.stem for file in Path(__file__).parent.glob("*.py")}
+    return ["job", *sorted(files - {"__init__", "base"}), "launcher"]
 
 
 def kind_named(name: str) -> Kind:
@@ -17,7 +23,4 @@ def kind_named(name: str) -> Kind:
 
 def operators() -> list[Operator]:
     """Those of every kind that has one."""
-    import pkgutil
-
-    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "base"]
-    return [kind.operator for kind in map(kind_named, names) if kind.operator]
+    return [kind.operator for kind in map(kind_named, kind_names()) if kind.operator]

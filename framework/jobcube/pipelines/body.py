@@ -76,7 +76,8 @@ class Body(Struct, kw_only=True):
         task = self._build(nothing_known, findings)
         if not (self.open_settings or self.open_args or self.inherited):
             self.fixed = task
-        _texts({k: v for k, v in self.values.items() if v.is_constant}, nothing_known, findings)
+        if self.values:
+            _texts({k: v for k, v in self.values.items() if v.is_constant}, nothing_known, findings)
         if self.for_each:
             with findings.catching():
                 room.take(self.for_each, nothing_known)
@@ -194,8 +195,10 @@ def _passable_text(value: Any) -> str:
 def _over_template(template: Template, settings: dict[str, Any]) -> dict[str, Any]:
     """The step's settings laid over the template's, as fields of a Task."""
     env = template.env | settings.get("env", {})
+    for name in settings.get("secrets", ()):
+        env.pop(name, None)
     fields: dict[str, Any] = settings | {
-        "env": {name: text for name, text in env.items() if name not in settings.get("secrets", ())},
+        "env": env,
         "resources": template.resources,
         "volumes": template.volumes,
         "workdir": settings.get("workdir") or template.workdir,

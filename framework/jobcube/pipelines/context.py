@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from jobcube.documents import leaves
 from jobcube.pipelines.cost import Budget
 from jobcube.pipelines.expressions import Lookup, Reference, spell
-from jobcube.pipelines.interpolation import leaves
 from jobcube.pipelines.model import Pipeline, Scope, Step, StepResult, StepView
 from jobcube.pipelines.params import param_value
 from jobcube.pipelines.values import Absent, NotKnownYet, Undeclared, is_placeholder, member

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jobcube.documents import line_of
+from jobcube.documents import leaves, line_of
 from jobcube.pipelines.expressions import Lookup, Reference
-from jobcube.pipelines.interpolation import Interpolated, Mistake, compile_tree, fields_in, leaves
+from jobcube.pipelines.interpolation import Interpolated, Mistake, compile_tree, fields_in
 from jobcube.pipelines.limits import MAX_FAN_OUT, MAX_INSTANCES
 from jobcube.pipelines.values import (
     Absent,

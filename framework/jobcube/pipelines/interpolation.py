@@ -1,10 +1,10 @@
 """Values with `{{ }}` in them: found once when the pipeline loads, and filled in once for each instance."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from jobcube.documents import Map, Seq, Text, line_of
+from jobcube.documents import Map, Seq, Text, leaves, line_of
 from jobcube.pipelines.cost import TooCostly
 from jobcube.pipelines.expressions import STRING, Expression, Lookup, parse_expression
 from jobcube.pipelines.limits import MAX_EXPRESSION_LENGTH, MAX_VALUE_BYTES
@@ -162,14 +162,6 @@ def _rebuild(node: Any, change: Callable[[Any], Any]) -> Any:
         return node
     copy.line = line_of(node)
     return copy
-
-
-def leaves(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, dict | list | tuple):
-        for child in tree.values() if isinstance(tree, dict) else tree:
-            yield from leaves(child)
-    else:
-        yield tree
 
 
 def fields_in(tree: Any) -> list[Field]:

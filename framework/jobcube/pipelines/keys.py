@@ -5,17 +5,16 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from jobcube import units
 from jobcube.config.fields import Duration, Volumes
-from jobcube.documents import Node, Parse, describe, to_data
+from jobcube.documents import Node, Parse, about, describe, to_data
 from jobcube.documents.scalars import as_string, without_nulls
 from jobcube.pipelines.schedule import Cron, Schedule
 from jobcube.pipelines.values import as_text, check_passable
 from jobcube.resources import GpuRequest
-from jobcube.templates.model import Schema
-from jobcube.templates.values import as_schema
+from jobcube.templates.values import Output
 from jobcube.workload import SecretRef
 
 STEP_FOLDERS = "_steps"  # In the workspace.
@@ -65,81 +64,76 @@ def _no_workspace(node: Any) -> str:
     return "none"
 
 
-def _about(description: str, ge: int | None = None) -> Meta:
-    return Meta(description=description, ge=ge)
-
-
-Output = Annotated[Schema, Parse(as_schema, {"type": ["string", "object"]})]
 Mapped = Annotated[Any, Parse(lambda node: node, {"type": "object"})]
 
 
 class ResourceKeys(Struct):
-    cpu: Annotated[float | None, Parse(units.parse_cpu, _QUANTITY), _about("Cores: 2, 500m")] = None
-    memory: Annotated[int | None, Parse(units.parse_memory, _QUANTITY), _about("4G, 512Mi")] = None
+    cpu: Annotated[float | None, Parse(units.parse_cpu, _QUANTITY), about("Cores: 2, 500m")] = None
+    memory: Annotated[int | None, Parse(units.parse_memory, _QUANTITY), about("4G, 512Mi")] = None
     gpu: Annotated[
         GpuRequest | None,
         Parse(lambda node: units.parse_gpu(without_nulls(node)), {"type": ["string", "number", "object"]}),
-        _about("2, 1(V100), 0.5, or {count, types, min_memory, memory, memory_percent, cores}"),
+        about("2, 1(V100), 0.5, or {count, types, min_memory, memory, memory_percent, cores}"),
     ] = None
 
 
 class CacheKeys(Struct):
     paths: Annotated[
         tuple[Annotated[str, Parse(_cache_path, {"type": "string"})], ...],
-        _about("Files and folders of the workspace that a hit restores"),
+        about("Files and folders of the workspace that a hit restores"),
     ] = ()
-    key: Annotated[str, Parse(_variable_text), _about("Anything else that the result depends on")] = ""
-    ttl: Annotated[Duration, _about("How long an entry is used")] = 0
+    key: Annotated[str, Parse(_variable_text), about("Anything else that the result depends on")] = ""
+    ttl: Annotated[Duration, about("How long an entry is used")] = 0
 
 
 class TaskKeys(Struct):
     """How an instance runs. Any value here may hold expressions."""
 
-    image: Annotated[str, _about("The container image")] = ""
-    image_pull_secrets: Annotated[tuple[str, ...], _about("Secrets for a private registry")] = ()
-    install: Annotated[bool, _about("Install the template's packages at start")] = False
-    service_account: Annotated[str, _about("The pod's account; without one it has no token")] = ""
-    env: Annotated[dict[str, Annotated[str, Parse(_variable_text, _SCALAR)]], _about("Variables")] = {}
+    image: Annotated[str, about("The container image")] = ""
+    image_pull_secrets: Annotated[tuple[str, ...], about("Secrets for a private registry")] = ()
+    install: Annotated[bool, about("Install the template's packages at start")] = False
+    service_account: Annotated[str, about("The pod's account; without one it has no token")] = ""
+    env: Annotated[dict[str, Annotated[str, Parse(_variable_text, _SCALAR)]], about("Variables")] = {}
     secrets: Annotated[
-        dict[str, Annotated[SecretRef, Parse(_secret, {"type": "string"})]], _about("VARIABLE: Secret/key")
+        dict[str, Annotated[SecretRef, Parse(_secret, {"type": "string"})]], about("VARIABLE: Secret/key")
     ] = {}
-    workdir: Annotated[str, _about("Absolute, or relative to the workspace")] = ""
-    resources: Annotated[ResourceKeys | None, _about("The size of each replica")] = None
-    volumes: Annotated[Volumes, _about("{pvc: data, path: /data} or data(pvc):/data")] = ()
-    node_selector: Annotated[dict[str, str], _about("Labels that the node must have")] = {}
-    pod: Annotated[dict[str, Any], Parse(_pod, {"type": "object"}), _about("A patch on the pod's spec")] = {}
-    queue: Annotated[str, _about("Where the step waits for its turn")] = ""
-    priority: Annotated[int, _about("Higher starts first")] = 0
-    timeout: Annotated[float | None, Parse(_timeout, _QUANTITY), _about("For each attempt: 90s, 2h")] = None
-    retries: Annotated[int, _about("Further attempts after a failure", ge=0)] = 0
-    backoff: Annotated[Duration, _about("The wait before the first retry; it then doubles")] = 1
-    cache: Annotated[bool | CacheKeys, _about("Reuse the result of an identical earlier step")] = False
+    workdir: Annotated[str, about("Absolute, or relative to the workspace")] = ""
+    resources: Annotated[ResourceKeys | None, about("The size of each replica")] = None
+    volumes: Annotated[Volumes, about("{pvc: data, path: /data} or data(pvc):/data")] = ()
+    node_selector: Annotated[dict[str, str], about("Labels that the node must have")] = {}
+    pod: Annotated[dict[str, Any], Parse(_pod, {"type": "object"}), about("A patch on the pod's spec")] = {}
+    queue: Annotated[str, about("Where the step waits for its turn")] = ""
+    priority: Annotated[int, about("Higher starts first")] = 0
+    timeout: Annotated[float | None, Parse(_timeout, _QUANTITY), about("For each attempt: 90s, 2h")] = None
+    retries: Annotated[int, about("Further attempts after a failure", ge=0)] = 0
+    backoff: Annotated[Duration, about("The wait before the first retry; it then doubles")] = 1
+    cache: Annotated[bool | CacheKeys, about("Reuse the result of an identical earlier step")] = False
 
 
 class GraphKeys(Struct):
     """What a step runs, and when."""
 
-    description: Annotated[str, _about("For people")] = ""
-    template: Annotated[str, _about("The template to run")] = ""
-    run: Annotated[Node, _about("A shell command; short for the template `shell`")] = None
-    args: Annotated[Mapped, _about("The template's arguments")] = None
-    needs: Annotated[tuple[Node, ...], _about("Steps that must finish first")] = ()
-    when: Annotated[Node, _about("A boolean expression; false skips the step")] = None
-    for_each: Annotated[Node, _about("A list, a mapping of lists (their product), or an expression")] = None
-    outputs: Annotated[dict[str, Output], _about("A type name or JSON Schema for each output")] = {}
-    always: Annotated[bool, _about("Run even after a needed step failed or was skipped")] = False
-    allow_failure: Annotated[bool, _about("A failure stops neither dependants nor the run")] = False
-    parallelism: Annotated[int | None, _about("Instances of this step at once", ge=1)] = None
+    description: Annotated[str, about("For people")] = ""
+    template: Annotated[str, about("The template to run")] = ""
+    run: Annotated[Node, about("A shell command; short for the template `shell`")] = None
+    args: Annotated[Mapped, about("The template's arguments")] = None
+    needs: Annotated[tuple[Node, ...], about("Steps that must finish first")] = ()
+    when: Annotated[Node, about("A boolean expression; false skips the step")] = None
+    for_each: Annotated[Node, about("A list, a mapping of lists (their product), or an expression")] = None
+    outputs: Annotated[dict[str, Output], about("A type name or JSON Schema for each output")] = {}
+    always: Annotated[bool, about("Run even after a needed step failed or was skipped")] = False
+    allow_failure: Annotated[bool, about("A failure stops neither dependants nor the run")] = False
+    parallelism: Annotated[int | None, about("Instances of this step at once", ge=1)] = None
 
 
 class PipelineKeys(Struct, rename={"final": "finally"}):
-    name: Annotated[str, _about("Default: the file's name")] = ""
-    description: Annotated[str, _about("For people")] = ""
-    params: Annotated[dict[str, Node], _about("A default or a JSON Schema for each param")] = {}
-    files: Annotated[tuple[Node, ...], _about("Files, folders and globs to copy into the workspace")] = ()
-    parallelism: Annotated[int | None, _about("Steps at once", ge=1)] = None
-    workspace: Annotated[str, Parse(_no_workspace, {"const": "none"}), _about("No shared workspace")] = ""
-    schedule: Annotated[Cron | Schedule | None, _about("When the server runs this pipeline")] = None
-    defaults: Annotated[Mapped, _about("Step keys for every step")] = None
-    steps: Annotated[Mapped, _about("The steps, by name")] = None
-    final: Annotated[Mapped, _about("Steps that run last, whatever happened")] = None
+    name: Annotated[str, about("Default: the file's name")] = ""
+    description: Annotated[str, about("For people")] = ""
+    params: Annotated[dict[str, Node], about("A default or a JSON Schema for each param")] = {}
+    files: Annotated[tuple[Node, ...], about("Files, folders and globs to copy into the workspace")] = ()
+    parallelism: Annotated[int | None, about("Steps at once", ge=1)] = None
+    workspace: Annotated[str, Parse(_no_workspace, {"const": "none"}), about("No shared workspace")] = ""
+    schedule: Annotated[Cron | Schedule | None, about("When the server runs this pipeline")] = None
+    defaults: Annotated[Mapped, about("Step keys for every step")] = None
+    steps: Annotated[Mapped, about("The steps, by name")] = None
+    final: Annotated[Mapped, about("Steps that run last, whatever happened")] = None

@@ -9,13 +9,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from jobcube.config import Config
-from jobcube.documents import describe, line_of, parse, read_bytes
+from jobcube.documents import describe, leaves, line_of, parse, read_bytes
 from jobcube.errors import InvalidInput, Problem
 from jobcube.pipelines.body import Findings
 from jobcube.pipelines.files import find_files
 from jobcube.pipelines.graph import cycles
 from jobcube.pipelines.instances import mistakes_with
-from jobcube.pipelines.interpolation import Mistake, leaves
+from jobcube.pipelines.interpolation import Mistake
 from jobcube.pipelines.keys import PipelineKeys
 from jobcube.pipelines.limits import MAX_EXPRESSIONS, MAX_STEPS
 from jobcube.pipelines.model import Pipeline, Step
@@ -170,9 +170,13 @@ def _read_steps(keys: Mapping[str, Any], reader: StepReader) -> dict[str, Step]:
 
 
 def _expressions(node: Any) -> int:
-    if isinstance(node, str):
-        return node.count("{{")
-    return sum(map(_expressions, node.values() if isinstance(node, dict) else node))
+    count, pending = 0, [node]
+    for node in pending:
+        if isinstance(node, str):
+            count += node.count("{{")
+        else:
+            pending += node.values() if isinstance(node, dict) else node
+    return count
 
 
 def _once_for_defaults(problems: list[Problem], defaults: Any, steps: Mapping[str, Step]) -> list[Problem]:

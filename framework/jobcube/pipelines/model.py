@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from jobcube.errors import Problem
 from jobcube.pipelines.schedule import Schedule
-from jobcube.templates.model import Schema, Template
+from jobcube.templates import Schema, Template
 
 
 class Step(Struct, frozen=True, kw_only=True):

@@ -7,12 +7,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from jobcube.documents import Decoder, Text, is_null, line_of, parse, to_data
+from jobcube.documents import Decoder, Text, is_null, leaves, line_of, parse, to_data
 from jobcube.errors import InvalidInput, Problem, suggest
-from jobcube.pipelines.interpolation import leaves
 from jobcube.pipelines.model import Pipeline
 from jobcube.pipelines.values import as_written
-from jobcube.templates.model import Schema
+from jobcube.templates import Schema
 from jobcube.templates.validation import KEYWORDS
 from jobcube.templates.values import as_schema, typed
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from jobcube.documents import describe, line_of
+from jobcube.documents import describe, leaves, line_of
 from jobcube.errors import suggest
 from jobcube.pipelines.body import Body, Findings
 from jobcube.pipelines.context import FINAL_RUN_FIELDS, RUN_FIELDS, STEP_FIELDS
 from jobcube.pipelines.expressions import Reference, spell
-from jobcube.pipelines.interpolation import Field, Mistake, leaves
+from jobcube.pipelines.interpolation import Field, Mistake
 from jobcube.pipelines.model import Step
 from jobcube.pipelines.values import declare_it
 

@@ -66,7 +66,7 @@ class StepReader:
             fans_out=body.for_each is not None,
             parallelism=graph.get("parallelism"),
             outputs=template.outputs | graph.get("outputs", {}),
-            secret_names=tuple(map(str, secrets)) if isinstance(secrets, Mapping) else (),
+            secret_names=tuple(map(str, secrets)) if isinstance(secrets, dict) else (),
             body=body,
         )
 
@@ -85,7 +85,7 @@ class StepReader:
             )
 
     def _known_keys(self, node: Any, where: str = "") -> dict[str, Any]:
-        if not isinstance(node, Mapping):
+        if not isinstance(node, dict):
             if not is_null(node):
                 message = f"expected keys such as `run` or `template`, not {describe(node)}"
                 self.findings.add(Mistake(f"{where}: {message}" if where else message, line_of(node)))
@@ -156,13 +156,11 @@ class StepReader:
                 tree = compile_tree(node, report)
                 (fixed if tree is node else open_settings)[key] = tree
         values: dict[str, Field] = {}
-        given = self._arguments(template, keys, values)
-        args = Map(given)
-        args.line = given.line
-        for key, node in given.items():
-            if not isinstance(node, _Command):
-                args[key] = compile_tree(node, report)
-        open_args = any(args[key] is not node for key, node in given.items())
+        args = self._arguments(template, keys, values)
+        open_args = False
+        for key, node in args.items():
+            if not isinstance(node, _Command) and (tree := compile_tree(node, report)) is not node:
+                args[key], open_args = tree, True
         inherited = self._inherited(template) if template.argv == "cube-studio" else {}
         when = self._when(keys["when"]) if "when" in keys else None
         for_each = ForEach(keys["for_each"], report) if "for_each" in keys else None
@@ -187,11 +185,11 @@ class StepReader:
     def _arguments(self, template: Template, keys: Mapping[str, Any], values: dict[str, Field]) -> Map:
         """As written, but with each shell command's expressions moved to `values`."""
         written = keys.get("args", {})
-        if not isinstance(written, Mapping):
+        if not isinstance(written, dict):
             self.findings.add(
                 Mistake(f"args: expected names and values, not {describe(written)}", line_of(written))
             )
-            written = dict.fromkeys(template.schema.get("required", ()), placeholder("?"))
+            written = dict.fromkeys(template.required, placeholder("?"))
         given = Map(written)
         given.line = line_of(written)
         names = {arguments.argument_name(template, key) for key in given}
@@ -201,10 +199,8 @@ class StepReader:
             given["command"] = keys["run"]
         if template.argv == "cube-studio":
             given |= {k: v for k, v in arguments.expression_defaults(template).items() if k not in names}
-        declared = arguments.properties(template)
         for key, node in given.items():
-            is_shell = declared.get(arguments.argument_name(template, key), {}).get("x-shell")
-            if is_shell and isinstance(node, str) and "{{" in node:
+            if isinstance(node, str) and "{{" in node and arguments.is_shell_command(template, key):
                 given[key] = self._command(node, values)
         return given
 

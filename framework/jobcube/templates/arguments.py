@@ -7,22 +7,18 @@ from typing import Any
 from jobcube.documents import Text, is_null, line_of, to_data
 from jobcube.errors import InvalidInput, Problem, suggest
 from jobcube.templates import validation, values
-from jobcube.templates.model import Schema, Template
-from jobcube.templates.validation import Unknown
+from jobcube.templates.model import Template
+from jobcube.templates.validation import Schema, Unknown
 
 _LIKE_A_FLAG = re.compile(r"-(?!(\d*\.?\d+)?\Z)")  # To argparse, `-1` is a value and `-1e-05` is not.
 
 
-def properties(template: Template) -> dict[str, Schema]:
-    declared: dict[str, Schema] = template.schema.get("properties", {})
-    return declared
-
-
 def argument_name(template: Template, written: str) -> str:
     """Its key in the schema and in `Task.args`. An imported template's undeclared ones stay as written."""
-    declared, name = properties(template), str(written).lstrip("-")
+    declared = template.properties
     if written in declared:
         return str(written)
+    name = str(written).lstrip("-")
     if name in declared:
         return name
     undeclared = str(written) if template.argv == "cube-studio" else name
@@ -31,20 +27,24 @@ def argument_name(template: Template, written: str) -> str:
 
 def flag(template: Template, name: str) -> str:
     """The word that stands before its value in argv."""
-    if template.argv == "cube-studio" and name not in properties(template):
+    if template.argv == "cube-studio" and name not in template.properties:
         return name
-    written: str = properties(template).get(name, {}).get("x-flag", f"--{name}")
+    written: str = template.properties.get(name, {}).get("x-flag", f"--{name}")
     return written if template.argv == "cube-studio" or written.startswith("-") else f"--{name}"
+
+
+def is_shell_command(template: Template, written: str) -> bool:
+    return bool(template.properties.get(argument_name(template, written), {}).get("x-shell"))
 
 
 def expression_defaults(template: Template) -> dict[str, str]:
     """Defaults that depend on the run, such as cube-studio's `/mnt/{{creator}}`."""
-    return {name: part["default"] for name, part in properties(template).items() if part.get("x-expression")}
+    return {name: part["default"] for name, part in template.properties.items() if part.get("x-expression")}
 
 
 def bind(template: Template, given: Mapping[str, Any], unknown: Unknown | None = None) -> dict[str, Any]:
     """Typed and checked, with defaults, in the schema's order. Problems carry a line but no file or step."""
-    schema, declared = template.schema, properties(template)
+    schema, declared = template.schema, template.properties
     problems: list[Problem] = []
     keys: dict[str, str] = {}
     args: dict[str, Any] = {}
@@ -68,14 +68,13 @@ def bind(template: Template, given: Mapping[str, Any], unknown: Unknown | None =
             problems.append(
                 Problem(f"argument '{str(key).lstrip('-')}': {error}", line=line_of(node) or line_of(key))
             )
-    defaults = _defaults(template)
-    for name in schema.get("required", ()):
-        if name not in keys and _is_blank(defaults.get(name)):
+    for name in template.required:
+        if name not in keys and _is_blank(template.defaults.get(name)):
             problems.append(
                 Problem(f"template {template.name} requires the argument '{name}'", line=line_of(given))
             )
-    args = defaults | args
-    if not problems and not validation.lists_properties_only(schema):
+    args = template.defaults | args
+    if not problems and template.has_joint_rules:
         for mistake in validation.mistakes(args, schema, schema, unknown):
             problems.append(Problem(f"arguments: {values.spell(mistake)}", line=line_of(given)))
     if problems:
@@ -107,8 +106,11 @@ def _is_blank(node: Any) -> bool:
 
 
 def _value(template: Template, name: str, node: Any, part: Schema, unknown: Unknown | None) -> Any:
-    if isinstance(node, str) and _is_blank(node) and name in template.schema.get("required", ()):
-        raise ValueError("is required, and may not be empty")
+    if isinstance(node, str) and _is_blank(node):
+        if name in template.required:
+            raise ValueError("is required, and may not be empty")
+    elif isinstance(node, str) and name in template.free_text:
+        return str(node)
     if template.argv == "cube-studio":
         return _as_stored(node, part, template.schema, unknown)
     return values.typed(node, part, unknown, template.schema)
@@ -125,12 +127,6 @@ def _as_stored(node: Any, part: Schema, root: Schema, unknown: Unknown | None) -
         return value
     bare = isinstance(node, Text) and not node.quoted
     return value if bare and (isinstance(value, bool) or value == 0) else str(node)
-
-
-def _defaults(template: Template) -> dict[str, Any]:
-    stored = "x-stored-default" if template.argv == "cube-studio" else "default"
-    defaults = ((name, part.get(stored, part.get("default"))) for name, part in properties(template).items())
-    return {name: default for name, default in defaults if default is not None}
 
 
 def build_argv(template: Template, args: Mapping[str, Any]) -> tuple[str, ...]:
@@ -155,6 +151,7 @@ def image_from(template: Template, given: Mapping[str, Any], args: Mapping[str, 
     if template.argv == "cube-studio":
         image = next((value for name, value in args.items() if flag(template, name) == "images"), None)
     else:
-        written = any(argument_name(template, key) == "image" and not is_null(given[key]) for key in given)
-        image = args.get("image") if written else None
+        image = args.get("image")
+        if image and all(is_null(given[key]) for key in given if argument_name(template, key) == "image"):
+            return None  # It is only the argument's default.
     return image if image and isinstance(image, str) else None

@@ -34,7 +34,7 @@ def _missing(template: Template, folder: Path) -> Iterator[Problem]:
 
 def _keywords(template: Template, folder: Path) -> Iterator[Problem]:
     """JSON Schema ignores a keyword that it does not know, so a misspelt rule would silently not hold."""
-    for where, part in {"the top": template.schema, **arguments.properties(template)}.items():
+    for where, part in {"the top": template.schema, **template.properties}.items():
         for key in part:
             if key not in KEYWORDS and not key.startswith("x-"):
                 message = f"{where}: '{key}' is not a keyword, and has no effect{suggest(key, KEYWORDS)}"

@@ -14,7 +14,7 @@ from jobcube.documents.scalars import as_boolean, as_number
 from jobcube.errors import suggest
 from jobcube.templates import validation, values
 from jobcube.templates.jinja import translate
-from jobcube.templates.model import Schema
+from jobcube.templates.validation import Schema
 
 _SCALARS = dict.fromkeys(("str", "text", "file", "date", "datetime"), "string")
 _SCALARS |= {"int": "integer", "float": "number", "bool": "boolean"}

@@ -5,26 +5,21 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from jobcube import units
 from jobcube.config.fields import Volumes
-from jobcube.documents import INVALID, Decoder, Parse, describe, read
+from jobcube.documents import INVALID, Decoder, Parse, about, describe, read
 from jobcube.errors import InvalidInput, suggest
+from jobcube.kinds import kind_names
 from jobcube.resources import Resources
-from jobcube.templates import values
-from jobcube.templates.model import Schema, Template
+from jobcube.templates.model import Template
 from jobcube.templates.parameters import read_parameters
+from jobcube.templates.values import Output
 from jobcube.workload import Program
 
 LAUNCHERS = ("launcher.py", "launcher.sh")
 _SETTINGS = ("template.yaml", "template.yml")
-
-
-def kind_names() -> list[str]:
-    """A training kind is a file in `jobcube.kinds`."""
-    files = (Path(__file__).parents[1] / "kinds").glob("*job.py")
-    return ["job", *sorted({"tfjob", "pytorchjob", *(file.stem for file in files)}), "service", "launcher"]
 
 
 def _kind(node: Any) -> str:
@@ -46,39 +41,32 @@ def _example(node: Any) -> dict[str, Any]:
     return node
 
 
-def _about(text: str) -> Meta:
-    return Meta(description=text)
-
-
 class TemplateFile(Struct, kw_only=True):
     """The keys of template.yaml."""
 
-    description: Annotated[str, _about("One line, shown in lists and help.")] = ""
-    kind: Annotated[str, Parse(_kind, {"enum": kind_names()}), _about("How its replicas run.")] = "job"
-    image: Annotated[str | None, _about("The image, unless the step names one.")] = None
-    env: Annotated[dict[str, str], _about("Variables. TASK_RESOURCE_* give the default size.")] = {}
-    requires: Annotated[tuple[str, ...], _about("Python packages that the launcher needs.")] = ()
-    requires_with_storage: Annotated[tuple[str, ...], _about("More of them, for a step with a bucket.")] = ()
-    service_account: Annotated[str | None, _about("Default: none, and no token in the pod.")] = None
-    outputs: Annotated[
-        dict[str, Annotated[Schema, Parse(values.as_schema, {"type": ["string", "object"]})]],
-        _about("Each output's type name or JSON Schema."),
-    ] = {}
+    description: Annotated[str, about("One line, shown in lists and help.")] = ""
+    kind: Annotated[str, Parse(_kind, {"enum": kind_names()}), about("How its replicas run.")] = "job"
+    image: Annotated[str | None, about("The image, unless the step names one.")] = None
+    env: Annotated[dict[str, str], about("Variables. TASK_RESOURCE_* give the default size.")] = {}
+    requires: Annotated[tuple[str, ...], about("Python packages that the launcher needs.")] = ()
+    requires_with_storage: Annotated[tuple[str, ...], about("More of them, for a step with a bucket.")] = ()
+    service_account: Annotated[str | None, about("Default: none, and no token in the pod.")] = None
+    outputs: Annotated[dict[str, Output], about("Each output's type name or JSON Schema.")] = {}
     examples: Annotated[
         tuple[Annotated[dict[str, Any], Parse(_example, {"type": "object"})], ...],
-        _about("Arguments that `template check` runs."),
+        about("Arguments that `template check` runs."),
     ] = ()
     command: Annotated[
         tuple[str, ...],
         Parse(_command, {"type": ["string", "array"]}),
-        _about("Runs in place of a launcher."),
+        about("Runs in place of a launcher."),
     ] = ()
-    workdir: Annotated[str | None, _about("Default: the workspace.")] = None
-    volumes: Annotated[Volumes, _about("Mounted in every step that uses it.")] = ()
-    argv: Annotated[Literal["jobcube", "cube-studio"], _about("Whose rules turn arguments into argv.")] = (
+    workdir: Annotated[str | None, about("Default: the workspace.")] = None
+    volumes: Annotated[Volumes, about("Mounted in every step that uses it.")] = ()
+    argv: Annotated[Literal["jobcube", "cube-studio"], about("Whose rules turn arguments into argv.")] = (
         "jobcube"
     )
-    unavailable: Annotated[str | None, _about("Why it validates, with a warning, but cannot run.")] = None
+    unavailable: Annotated[str | None, about("Why it validates, with a warning, but cannot run.")] = None
 
 
 def is_template(folder: Path) -> bool:

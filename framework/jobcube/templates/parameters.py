@@ -6,7 +6,7 @@ from typing import Any
 from jobcube.documents import Decoder, Map, describe, read, to_data
 from jobcube.errors import InvalidInput, Problem, suggest
 from jobcube.templates import dialect, validation, values
-from jobcube.templates.model import Schema
+from jobcube.templates.validation import Schema
 
 
 def read_parameters(file: Path) -> Schema:

@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from jobcube.templates import arguments, values
-from jobcube.templates.model import Schema, Template
-from jobcube.templates.validation import BOUNDS
+from jobcube.templates.model import Template
+from jobcube.templates.validation import BOUNDS, Schema
 
 START, END = "<!-- arguments -->", "<!-- /arguments -->"
 _TABLE = re.compile(f"{START}.*?{END}", re.DOTALL)
@@ -23,10 +23,10 @@ class Argument(NamedTuple):
 
 def describe_arguments(template: Template) -> list[Argument]:
     described = []
-    for name, part in arguments.properties(template).items():
+    for name, part in template.properties.items():
         word = arguments.flag(template, name)
         default = None if part.get("default") is None else values.as_text(part["default"])
-        required = name in template.schema.get("required", ()) and not default
+        required = name in template.required and not default
         flag = word if word.startswith("-") else f"--{word}"
         aliases = [f"--{alias}" for alias in part.get("x-aliases", ())]
         described.append(Argument(name, flag, type_label(part), default, required, _about(part), aliases))

@@ -7,8 +7,8 @@ from pathlib import Path
 from jobcube.errors import Conflict, InvalidInput
 from jobcube.templates.checks import update_readme
 from jobcube.templates.folder import load_template
-from jobcube.templates.model import Schema
 from jobcube.templates.readme import END, START
+from jobcube.templates.validation import Schema
 
 _SETTINGS = """\
 description: Say here what {name} does

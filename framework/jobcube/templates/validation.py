@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
+from jobcube.documents import leaves
 from jobcube.documents.scalars import as_number, describe
 from jobcube.errors import suggest
 from jobcube.templates.bounds import TooCostly, bounded
-from jobcube.templates.model import Schema
 
+Schema = dict[str, Any]
 Unknown = Callable[[str], bool]  # Whether a text stands for a value that is not known yet.
 Mistake = tuple[tuple[str | int, ...], str]  # Where in the value, and what.
 
@@ -49,7 +50,7 @@ def is_plain(schema: Any) -> bool:
     """Whether it is a valid schema that says no more than a type, or that text may not be empty."""
     if not isinstance(schema, dict):
         return False
-    for key, value in schema.items():  # Not `all`: this runs for every argument of every step.
+    for key, value in schema.items():  # Not `all`: this runs for every output and param.
         if not (
             (key in _TEXT_NOTES and isinstance(value, str))
             or (key == "type" and isinstance(value, str) and value in TYPES)
@@ -173,16 +174,8 @@ def _validator() -> Any:
     return validators.extend(Draft202012Validator, {"x-range": text_range})  # type: ignore[no-untyped-call]
 
 
-def has_unknown(value: Any, unknown: Unknown) -> bool:
-    if isinstance(value, dict | list):
-        return any(
-            has_unknown(item, unknown) for item in (value.values() if isinstance(value, dict) else value)
-        )
-    return isinstance(value, str) and unknown(value)
-
-
 def _undecided(error: Any, unknown: Unknown | None) -> bool:
-    if not unknown or not has_unknown(error.instance, unknown):
+    if not unknown or not any(isinstance(leaf, str) and unknown(leaf) for leaf in leaves(error.instance)):
         return False
     conditional = not {"then", "else"}.isdisjoint(error.absolute_schema_path)
     return isinstance(error.instance, str) or conditional or error.validator not in _ON_STRUCTURE

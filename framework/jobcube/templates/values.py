@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from jobcube.documents import scalars
+from jobcube.documents import Parse, scalars
 from jobcube.documents.nodes import Text
 from jobcube.documents.reader import MAX_DEPTH
 from jobcube.errors import suggest
 from jobcube.templates import validation
 from jobcube.templates.bounds import bounded
-from jobcube.templates.model import Schema
-from jobcube.templates.validation import TYPES, Unknown
+from jobcube.templates.validation import TYPES, Schema, Unknown
 
 _SHORT_NAMES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
 _SHORT_NAMES |= {"list": "array", "dict": "object"}
@@ -73,6 +72,9 @@ def as_schema(node: Any) -> Schema:
         except ValueError as error:
             raise ValueError(f"default: {error}") from None
     return schema
+
+
+Output = Annotated[Schema, Parse(as_schema, {"type": ["string", "object"]})]
 
 
 def resolve(schema: Any, root: Schema) -> Schema:
