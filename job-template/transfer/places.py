@@ -44,10 +44,14 @@ class Place:
         elif self.is_http:
             self.fs = fsspec.filesystem("http", **{**_http_options(), **options})
             self.path = quote(location, safe="%/:?#[]@!$&'()*+,;=")  # A signed URL must not be respelt.
+        elif self.is_s3:
+            defaults = {
+                "endpoint_url": storage.endpoint,
+                "config_kwargs": {"max_pool_connections": connections},
+            }
+            self.fs, self.path = fsspec.url_to_fs(location, **{**defaults, **options})
+            _leave_dates_as_text(self.fs)
         else:
-            if self.is_s3:
-                pool = {"max_pool_connections": connections}
-                options = {"endpoint_url": storage.endpoint, "config_kwargs": pool, **options}
             self.fs, self.path = fsspec.url_to_fs(location, **options)
 
     def join(self, name: str) -> str:
@@ -121,6 +125,14 @@ def _walk(folder: str, ancestors: tuple[str, ...]) -> Iterator[tuple[str, int | 
             yield from _walk(entry.path, (*ancestors, real))
         elif (entry.is_file() or entry.is_symlink()) and not entry.name.endswith(PARTIAL):
             yield entry.path, entry.stat().st_size
+
+
+def _leave_dates_as_text(s3: Any) -> None:
+    """As the AWS command line does. None is used here, and parsing them is a tenth of a small file's cost."""
+    s3.connect()
+    s3.session.get_component("response_parser_factory").set_parser_defaults(
+        timestamp_parser=lambda text: text
+    )
 
 
 def _http_options() -> dict[str, Any]:
