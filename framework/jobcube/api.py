@@ -1,5 +1,6 @@
 """The Python interface. It runs the same code as the command line, and shares its runs."""
 
+import codecs
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -79,7 +80,8 @@ def status(run: str, *, wait: bool = False) -> RunReport:
 def logs(run: str, step: str | None = None) -> str:
     runs = _runs()
     items = runs.watch(runs.find(run), step=step, follow=False)
-    return b"".join(item.text for item in items if isinstance(item, LogText)).decode(errors="replace")
+    pieces = (item.text for item in items if isinstance(item, LogText))
+    return "".join(codecs.iterdecode(pieces, "utf-8", errors="replace"))
 
 
 def cancel(run: str, *, force: bool = False, config: File | None = None) -> RunReport:

@@ -53,14 +53,16 @@ def log_races(folder, server):
 
     server.admin.wait_for(run := server.admin.submit(path.read_text()), "succeeded")
     state = {"JOBCUBE_HOME": str(server.home)}
+    [log] = server.home.glob(f"runs/{run}/attempts/*.log")
     script = f"import jobcube; assert len(jobcube.logs('{run}')) == {LOG_BYTES}"
     runners = {
         "jobcube": piped(JOBCUBE, "logs", run, "only", env=state),
         "whole run, lines labelled": piped(JOBCUBE, "logs", run, env=state),
         "Python": command(sys.executable, "-c", script, env=state),
+        "Python's own read": command(sys.executable, "-c", f"open('{log}').read()"),
         "HTTP": over_http,
         "logs --server": piped(JOBCUBE, "logs", run, "only", env=server.admin.env),
-        "cat": piped("cat", *server.home.glob(f"runs/{run}/attempts/*.log")),
+        "cat": piped("cat", log),
     }
     yield Race("Log: read 1 GB", None, runners)
 

@@ -7,9 +7,12 @@ from jobcube.store.feed import LogText
 from jobcube.store.records import Event, State
 
 
-def labelled(label: str, text: bytes) -> bytes:
-    prefix = f"{label} | ".encode()
-    return prefix + text.removesuffix(b"\n").replace(b"\n", b"\n" + prefix) + b"\n"
+def write_labelled(stream: BinaryIO, log: LogText) -> None:
+    """Each line after the name of its source, with no more copies of the text than that takes."""
+    prefix = f"{log.source} | ".encode()
+    lines = log.text if log.text.endswith(b"\n") else log.text + b"\n"
+    stream.write(prefix)
+    stream.write(memoryview(lines.replace(b"\n", b"\n" + prefix))[: -len(prefix)])
 
 
 class PlainView:
@@ -19,27 +22,34 @@ class PlainView:
         self._stream = stream
 
     def show(self, item: Event | LogText | None) -> None:
-        if item is None:
-            self._write(b"", flush=True)
-        elif isinstance(item, LogText):
-            self._write(labelled(item.source, item.text))
-        elif item.step is None and item.state == State.RUNNING and item.reason:
-            self._write(f"run: {item.reason}\n".encode())
-        elif item.step and item.state != State.WAITING and item.reason != "starting":
-            reason = f" ({item.reason})" if item.reason else ""
-            self._write(f"{item.step}: {item.state}{reason}\n".encode())
+        try:
+            if item is None:
+                self._stream.flush()
+            elif isinstance(item, LogText):
+                write_labelled(self._stream, item)
+            elif line := _describe(item):
+                self._stream.write(f"{line}\n".encode())
+        except OSError:
+            self._discard_the_rest()
 
     def say(self, line: str) -> None:
-        self._write(f"{line}\n".encode(), flush=True)
+        try:
+            self._stream.write(f"{line}\n".encode())
+            self._stream.flush()
+        except OSError:
+            self._discard_the_rest()
 
     def close(self) -> None:
         self.show(None)
 
-    def _write(self, text: bytes, *, flush: bool = False) -> None:
-        try:
-            self._stream.write(text)
-            if flush:
-                self._stream.flush()
-        except OSError:
-            # The reader has gone, as after `| head`. That is no reason to abandon the run.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+    def _discard_the_rest(self) -> None:
+        """The reader has gone, as after `| head`. That is no reason to abandon the run."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+
+def _describe(event: Event) -> str | None:
+    if event.step is None:
+        return f"run: {event.reason}" if event.state == State.RUNNING and event.reason else None
+    if event.state == State.WAITING or event.reason == "starting":
+        return None
+    return f"{event.step}: {event.state}" + (f" ({event.reason})" if event.reason else "")

@@ -16,7 +16,7 @@ from jobcube.cli.options import (
     run_argument,
     server_option,
 )
-from jobcube.cli.plain import labelled
+from jobcube.cli.plain import write_labelled
 from jobcube.store.feed import LogText
 from jobcube.store.records import State
 from jobcube.store.reports import RunReport
@@ -111,7 +111,10 @@ def logs(run: str, step: str | None, follow: bool, attempt: int | None) -> None:
         if item is None:
             out.flush()
         elif isinstance(item, LogText) and attempt in (None, item.attempt):
-            out.write(item.text if item.source == step else labelled(item.source, item.text))
+            if item.source == step:
+                out.write(item.text)
+            else:
+                write_labelled(out, item)
     out.flush()
     if follow and not (report := runs.report(run)).state.finished and not report.has_runner:
         click.echo(report.reason, err=True)

@@ -5,7 +5,6 @@ import os
 import tarfile
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -17,6 +16,7 @@ import msgspec
 
 from jobcube.engine.requests import Changes, Options
 from jobcube.errors import InvalidInput, JobcubeError, NotFound
+from jobcube.remote import events
 from jobcube.remote.connection import Connection, Unreachable, problems_in, segment
 from jobcube.runs import Started
 from jobcube.store.feed import LogText
@@ -142,23 +142,15 @@ class RemoteRuns:
         logs: bool = True,
     ) -> Iterator[Event | LogText | None]:
         """If the connection is lost, it is made again, and what has been seen is not repeated."""
-        seen_event, lost_at = after, None
-        seen: Counter[tuple[str, int, str]] = Counter()
+        seen, lost_at = events.Seen(after), None
         while True:
+            # Logs with gaps cannot be counted in bytes, so those go on from the last event.
             query = {"step": step, "follow": follow, "logs": logs, "backlog": backlog}
-            query["after"] = seen_event if backlog else after  # With gaps, bytes cannot be counted.
-            sent = Counter[tuple[str, int, str]](seen if backlog else ())
+            query["after"] = seen.last_event if backlog else after
             try:
-                for item in self._messages(run, query):
-                    lost_at = None
-                    if isinstance(item, LogText):
-                        key = item.step, item.attempt, item.replica
-                        fresh = item.text[max(0, seen[key] - sent[key]) :]
-                        sent[key] += len(item.text)
-                        seen[key] += len(fresh)
-                        yield msgspec.structs.replace(item, text=fresh) if fresh else None
-                    elif item is None or item.id > seen_event:
-                        seen_event = item.id if item else seen_event
+                with self._server.stream("GET", f"/runs/{run}/events", query, timeout=30) as response:
+                    for item in seen.skip(events.decode(response.iter_bytes()), logs_start_over=not backlog):
+                        lost_at = None
                         yield item
                 return
             except Unreachable as error:
@@ -167,23 +159,6 @@ class RemoteRuns:
                     raise Unreachable(f"{error}\nThe run carries on: jobcube logs {run} -f") from error
             yield None
             time.sleep(0.5)
-
-    def _messages(self, run: str, query: dict[str, Any]) -> Iterator[Event | LogText | None]:
-        with self._server.stream("GET", f"/runs/{run}/events", query, timeout=30) as response:
-            rest = b""
-            for chunk in response.iter_bytes():
-                *messages, rest = (rest + chunk).split(b"\n\n")
-                for message in messages:
-                    head, _, data = message.partition(b"\ndata: ")
-                    if head == b"event: end":
-                        return
-                    if head == b"event: log":
-                        fields = json.loads(data)
-                        yield LogText(**fields | {"text": fields["text"].encode(errors="surrogateescape")})
-                    elif data:
-                        yield msgspec.json.decode(data, type=Event)
-                yield None
-        raise Unreachable(f"{self._server.url} closed the connection")
 
     def wait(self, run: str) -> RunReport:
         detail = self._server.call("GET", f"/runs/{run}", dict)

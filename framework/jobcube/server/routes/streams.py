@@ -1,43 +1,35 @@
 """Events and logs, a piece at a time, so that no log is ever held in memory."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Annotated
 
-import msgspec
 from anyio import to_thread
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from jobcube.errors import NotFound
+from jobcube.remote import events
 from jobcube.runs import VIEWER_INTERVAL
 from jobcube.server.replies import Routes
 from jobcube.server.routes.common import Run, Server, User
 from jobcube.server.tokens import Tokens
-from jobcube.store.feed import CHUNK_BYTES, Feed, LogText
+from jobcube.store.feed import Feed, LogText
 from jobcube.store.ownership import has_owner
 from jobcube.store.records import Event
 from jobcube.store.store import Store
 
 route = Routes("runs")
 KEEP_ALIVE_SECONDS = 0.25  # A command line notices Ctrl-C between messages.
+_REPLY_CHUNK_BYTES = 1024 * 1024  # Each costs a trip to a thread.
 _HUGE = 2**62
-
-
-def _message(item: Event | LogText) -> bytes:
-    if isinstance(item, Event):
-        return b"event: state\nid: %d\ndata: %b\n\n" % (item.id, msgspec.json.encode(item))
-    # Bytes that are not UTF-8 travel as lone surrogates, so that a client can restore them.
-    fields = msgspec.structs.asdict(item) | {"text": item.text.decode(errors="surrogateescape")}
-    return b"event: log\ndata: %b\n\n" % json.dumps(fields).encode()
 
 
 def _batch(items: Iterator[Event | LogText]) -> bytes:
     batch = bytearray()
-    while len(batch) < CHUNK_BYTES and (item := next(items, None)):
-        batch += _message(item)
+    while len(batch) < _REPLY_CHUNK_BYTES and (item := next(items, None)):
+        batch += events.encode(item)
     return bytes(batch)
 
 
@@ -90,11 +82,11 @@ async def _messages(
                 spoke = time.monotonic()
                 yield batch
             if last:
-                yield b"event: end\ndata: {}\n\n"
+                yield events.END
                 return
             if time.monotonic() - spoke > KEEP_ALIVE_SECONDS:
                 spoke = time.monotonic()
-                yield b":\n\n"
+                yield events.KEEP_ALIVE
             await asyncio.sleep(VIEWER_INTERVAL)
 
 
@@ -124,7 +116,7 @@ def read_log(
         if start < end:
             with open(path, "rb") as log:
                 log.seek(start)
-                while chunk := log.read(min(4 * CHUNK_BYTES, end - log.tell())):
+                while chunk := log.read(min(_REPLY_CHUNK_BYTES, end - log.tell())):
                     yield chunk
 
     headers = {"X-Offset": str(start), "X-Next-Offset": str(end)}
