@@ -109,6 +109,11 @@ def test_an_upload_stays_in_its_folder_and_its_limit(server, part, status, words
     assert not list((server.home / "server" / "scratch").iterdir())
 
 
+def test_a_pipeline_needs_a_file_name(server):
+    refused = server.admin.post("/runs", files={"pipeline": (".", b"steps: {a: {run: 'true'}}")})
+    assert refused.status_code == 422
+
+
 def test_a_body_of_unstated_length_is_limited_too(server):
     head = b'--x\r\nContent-Disposition: form-data; name="files"; filename="a"\r\n\r\n'
     headers = {"Content-Type": "multipart/form-data; boundary=x"}

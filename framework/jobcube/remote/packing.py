@@ -1,9 +1,8 @@
 """A pipeline with its files and its own templates, ready to send. The server does the checking."""
 
 import os
-import tarfile
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -14,6 +13,7 @@ from jobcube.engine.inputs import copying, walk
 from jobcube.pipelines.files import find_files
 from jobcube.pipelines.loading import read_source
 from jobcube.pipelines.model import Pipeline
+from jobcube.remote import archives
 from jobcube.templates import BUILT_IN, Catalogue, search_paths
 from jobcube.templates.catalogue import FOLDER
 
@@ -49,40 +49,32 @@ def own_templates(base: Path | None, config: Config) -> Catalogue:
 @contextmanager
 def packed(origin: Origin, config: Config, home: Path) -> Iterator[IO[bytes]]:
     """A tar of what a run would freeze."""
-    base, decoder = Path(origin.base), documents.Decoder(origin.name)
-    document = _mapping(documents.parse(origin.text, origin.name))
-    files = find_files(decoder.decode(document.get("files"), list[documents.Node]), base, decoder)
-    decoder.finish()
-    steps = [document.get("defaults"), *_mapping(document.get("steps")).values()]
-    steps += _mapping(document.get("finally")).values()
-    names = {"shell", *(str(_mapping(step).get("template")) for step in steps)}
-    folders = own_templates(base, config).folders
-    trees = [
-        ("", base, files),
-        *((f"{FOLDER}/{name}", folders[name], (".",)) for name in names & folders.keys()),
-    ]
     with tempfile.TemporaryFile() as archive:
-        with copying(), tarfile.open(fileobj=archive, mode="w") as members:
-            found = {
-                os.path.normpath(os.path.join(place, name)): (f"{folder}/{name}", mode)
-                for place, folder, wanted in trees
-                for name, mode in walk(folder, wanted, home)
+        with copying():
+            paths = {
+                os.path.normpath(os.path.join(place, name)): f"{folder}/{name}"
+                for place, folder, wanted in _needed(origin, config)
+                for name, _ in walk(folder, wanted, home)
             }
-            for name, (source, mode) in found.items():
-                _add(members, tarfile.TarInfo(name), source, mode)
+            archive.writelines(archives.pack(paths.items()))
         archive.seek(0)
         yield archive
 
 
-def _add(members: tarfile.TarFile, entry: tarfile.TarInfo, source: str, mode: int | None) -> None:
-    """With no owner or time, which the server ignores and which would double the work at both ends."""
-    if mode is None:
-        entry.type = tarfile.DIRTYPE
-        members.addfile(entry)
-        return
-    with open(source, "rb") as content:
-        entry.mode, entry.size = mode, os.fstat(content.fileno()).st_size
-        members.addfile(entry, content)
+def _needed(origin: Origin, config: Config) -> Iterator[tuple[str, Path, Iterable[str]]]:
+    """The pipeline's files and own templates: a place in the tar, a folder here, and names in that."""
+    base, decoder = Path(origin.base), documents.Decoder(origin.name)
+    document = _mapping(documents.parse(origin.text, origin.name))
+    files = find_files(decoder.decode(document.get("files"), list[documents.Node]), base, decoder)
+    decoder.finish()
+    yield "", base, files
+
+    steps = [document.get("defaults"), *_mapping(document.get("steps")).values()]
+    steps += _mapping(document.get("finally")).values()
+    used = {"shell", *(str(_mapping(step).get("template")) for step in steps)}
+    for name, folder in own_templates(base, config).folders.items():
+        if name in used:
+            yield f"{FOLDER}/{name}", folder, ["."]
 
 
 def _mapping(node: Any) -> Mapping[str, Any]:

@@ -2,8 +2,6 @@
 
 import json
 import os
-import tarfile
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -176,17 +174,14 @@ class RemoteRuns:
         return self.wait(run)
 
     def download(self, name: str, path: str, target: Path) -> Path:
-        from jobcube.backends.kubernetes.archives import unpack  # tarfile's own filters need Python 3.11.4.
+        from jobcube.remote.archives import unpack
 
         with self._server.stream("GET", f"/runs/{segment(name)}/archive", {"path": path}) as response:
             target.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=target) as spool:
-                spool.writelines(response.iter_bytes())
-                spool.seek(0)
-                try:
-                    unpack(spool, ".", target)
-                except tarfile.TarError as error:
-                    raise JobcubeError(f"cannot download {path}: {error}") from error
+            try:
+                unpack(response.iter_bytes(), str(target))
+            except InvalidInput as error:
+                raise JobcubeError(f"cannot download {path}: {error}") from error
             return target / unquote(response.headers["X-Path"])
 
     def delete(self, run: str) -> None:

@@ -1,8 +1,8 @@
 """A run's workspace. Steps wrote these bytes, so a browser gets them only as something that cannot run."""
 
 import mimetypes
+import os
 import shutil
-import tarfile
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
@@ -15,6 +15,7 @@ from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from jobcube.errors import InvalidInput
+from jobcube.remote import archives
 from jobcube.server.carrier import Carrier
 from jobcube.server.replies import Routes
 from jobcube.server.routes.common import Run, Server
@@ -22,7 +23,6 @@ from jobcube.server.workspaces import Workspaces
 from jobcube.workload import FileEntry
 
 route = Routes("files")
-_CHUNK_BYTES = 1024 * 1024
 _SHOWN = ("text/html", "image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
 _SANDBOX = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'self'"
 
@@ -62,30 +62,17 @@ def _attachment(name: str) -> dict[str, str]:
 
 def _content(path: Path) -> Iterator[bytes]:
     with open(path, "rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
+        while chunk := file.read(archives.CHUNK_BYTES):
             yield chunk
 
 
-def _as_tar(root: Path) -> Iterator[bytes]:
-    for path in sorted(root.rglob("*")):
-        entry, status = tarfile.TarInfo(str(path.relative_to(root))), path.stat()
-        entry.mode, entry.mtime = 0o755 if status.st_mode & 0o100 else 0o644, int(status.st_mtime)
-        entry.type, entry.size = (tarfile.DIRTYPE, 0) if path.is_dir() else (tarfile.REGTYPE, status.st_size)
-        yield entry.tobuf()
-        yield from _content(path) if entry.size else ()
-        yield bytes(-entry.size % tarfile.BLOCKSIZE)
-    yield bytes(2 * tarfile.BLOCKSIZE)
-
-
-def _joined(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """Each chunk of a reply costs a trip to a thread."""
-    chunk = bytearray()
-    for piece in pieces:
-        chunk += piece
-        if len(chunk) >= _CHUNK_BYTES:
-            yield bytes(chunk)
-            chunk.clear()
-    yield bytes(chunk)
+def _everything(root: Path) -> Iterator[tuple[str, str]]:
+    """The name and path of all that is under it, each folder before its contents."""
+    for parent, folders, files in os.walk(root):
+        folders.sort()
+        for name in (*folders, *sorted(files)):
+            path = f"{parent}/{name}"
+            yield path.removeprefix(f"{root}/"), path
 
 
 @route("GET", "/runs/{run}/files")
@@ -117,4 +104,4 @@ async def get_archive(request: Request, server: Server, record: Run, path: str =
     async with _scratch(server) as scratch:
         inside = (await _workspaces(request).fetch(record, path, scratch)).relative_to(scratch)
         headers = _attachment(f"{inside.name or record.id}.tar") | {"X-Path": quote(str(inside))}
-        return _FromScratch(scratch, _joined(_as_tar(scratch)), "application/x-tar", headers)
+        return _FromScratch(scratch, archives.pack(_everything(scratch)), "application/x-tar", headers)
