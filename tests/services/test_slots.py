@@ -1,14 +1,44 @@
 import os
 import signal
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.scheduling.conftest import advertised  # noqa: F401
 from tests.scheduling.test_local import T4, cards  # noqa: F401
-from tests.support import wait_for, write
+from tests.support import program, wait_for, write
 
 IN_PLACE = {"replace_in_place": True}
+
+
+A100 = {"node_selector": {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB"}}  # The node has four.
+ONE_CARD = {"gpu": "1(A100)"}
+
+
+@contextmanager
+def census(namespace):
+    """Gives a list that is then filled with the readiness of every live pod, after each change to any."""
+    columns = "{.type},{.object.metadata.name},{.object.status.phase},{.object.metadata.deletionTimestamp},"
+    columns += '{.object.status.containerStatuses[0].ready}{"\\n"}'
+    command = [program("kubectl"), "--kubeconfig", namespace.kubeconfig, "-n", namespace.name, "get", "pods"]
+    command += ["--watch", "--output-watch-events", "-o", f"jsonpath={columns}"]
+    moments, pods, log = [], {}, Path("pods.csv")
+    with log.open("w") as file, subprocess.Popen(command, stdout=file) as watch:
+        try:
+            wait_for(log.read_text, "the watch to begin")
+            yield moments
+        finally:
+            watch.terminate()
+    for line in log.read_text().splitlines():
+        change, name, phase, leaving, ready = line.split(",")
+        pods[name] = ready == "true" and not leaving
+        if change == "DELETED" or phase in ("Succeeded", "Failed"):
+            del pods[name]
+        if moments or change != "ADDED" or phase == "Pending":  # After the listing of those that exist.
+            moments.append(list(pods.values()))
 
 
 def job(gpus):
@@ -52,17 +82,17 @@ def test_a_service_holds_its_gpus_until_it_is_deleted_even_by_hand(
     advertised,  # noqa: F811
     redis_server,
 ):
-    selector = {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB"}
-    cluster.namespace.configure(
-        redis=redis_server.url, gpu_types={"A100": {"node_selector": selector, "max_gpus": 2}}
-    )
-    size, two = {"gpu": "1(A100)"}, {"replicas": 2}
+    cluster.namespace.configure(redis=redis_server.url, gpu_types={"A100": A100 | {"max_gpus": 2}})
+    size, two = ONE_CARD, {"replicas": 2}
     first = cluster.deploy("one", args=two, resources=size)
     assert cluster.held() == [(first["id"], 2, "none")]
     refusal = jobcube("run", cluster.pipeline("two", args=two, resources=size), code=2).stderr
     assert "type A100 is limited to 2 GPUs, of which services hold 2, and the step needs 1" in refusal
 
-    second = cluster.deploy("two", args=two | IN_PLACE, resources=size)
+    with census(cluster.namespace) as moments:
+        second = cluster.deploy("two", args=two | IN_PLACE, resources=size)
+    assert max(map(len, moments)) == 2
+    assert min(map(sum, moments)) == 1
     assert cluster.held() == [(second["id"], 2, "none")]
     assert [pod["spec"]["nodeName"] for pod in cluster.namespace.get("pods")] == ["node-3"] * 2
 
@@ -75,3 +105,31 @@ def test_a_service_holds_its_gpus_until_it_is_deleted_even_by_hand(
     cluster.namespace.kubectl("delete", "deployment", "web")
     jobcube.wait_for("succeeded", run=waiting)
     wait_for(lambda: not cluster.namespace.objects(), "all that the Deployment owned to go")
+
+
+@pytest.mark.alone
+@pytest.mark.cluster
+@pytest.mark.usefixtures("advertised")
+def test_updates_and_their_undoing_never_pass_the_limit_though_a_card_is_free(cluster, jobcube):
+    namespace, two = cluster.namespace, {"replicas": 2}
+    namespace.configure(gpu_types={"A100": A100 | {"max_gpus": 3}})
+    cluster.deploy("one", resources=ONE_CARD)
+    with census(namespace) as moments:
+        grown = cluster.deploy("two", args=two, resources=ONE_CARD)
+    assert max(map(len, moments)) == 2  # The old version's own replicas are not multiplied first.
+    [resting] = namespace.get("deployments")
+
+    with census(namespace) as moments:
+        # Its first replica serves and its second exits, so it is undone from half way.
+        runner = jobcube.start("run", cluster.pipeline("bad", "mkdir first", two, resources=ONE_CARD))
+        wait_for(lambda: len(namespace.get("pods")) == 3, "the rollout")
+        runner.kill()
+        runner.wait()
+        reason = jobcube.json("resume", "last", code=1)["steps"]["serve"]["reason"]
+    assert reason.endswith(f"File exists; the version of run {grown['id']} stays")
+    assert max(map(len, moments)) == 3
+    assert min(map(sum, moments)) == 2
+    assert cluster.held() == [(grown["id"], 2, "none")]
+    [restored] = namespace.get("deployments")
+    assert (restored["spec"], restored["status"]["availableReplicas"]) == (resting["spec"], 2)
+    jobcube("service", "delete", "web")  # The next test counts on its cards.

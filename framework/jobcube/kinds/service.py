@@ -26,11 +26,6 @@ class Serving(Struct, frozen=True, kw_only=True):
     concurrency: int
     scale_down_delay: str
 
-    @property
-    def spare(self) -> int:
-        """The replicas that an update starts before it stops any."""
-        return 0 if self.replace_in_place else max(self.replicas, 1) if self.knative else 1
-
 
 def default_name(template: str) -> str:
     return re.sub("[^a-z0-9]+", "-", template.lower()).lstrip("-0123456789")[:50].rstrip("-") or "service"

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jobcube import documents
-from jobcube.backends.kubernetes import layout
+from jobcube.backends.kubernetes import layout, rights
 from jobcube.backends.kubernetes.api import CLAIMS, ApiError, Object, Resource
 from jobcube.backends.kubernetes.client import ALL_NAMESPACES, Client
+from jobcube.backends.kubernetes.services.objects import DEPLOYMENTS
 from jobcube.config import Config
 from jobcube.errors import JobcubeError
 from jobcube.placement.checks import WEBHOOK_DOWN
@@ -26,7 +27,6 @@ from jobcube.units import parse_volume
 ROLE = Path(layout.__file__).with_name("role.yaml")
 _NAMESPACES = Resource("v1", "namespaces", namespaced=False)
 _RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses", namespaced=False)
-_DEPLOYMENTS = Resource("apps/v1", "deployments")
 
 # Without the Role's other rights, a plain run still works.
 _ESSENTIAL = ("jobs", "pods", "pods/log", "configmaps")
@@ -64,17 +64,6 @@ async def _is_missing(client: Client, resource: Resource, name: str) -> bool:
         return False
 
 
-async def _may(client: Client, verb: str, group: str, resource: str, namespace: str) -> bool:
-    plural, _, part = resource.partition("/")
-    about = {"verb": verb, "group": group, "resource": plural, "subresource": part, "namespace": namespace}
-    review = {
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SelfSubjectAccessReview",
-        "spec": {"resourceAttributes": about},
-    }
-    return bool((await client.create(review))["status"]["allowed"])
-
-
 async def _rights(client: Client) -> list[Check]:
     role = documents.to_data(documents.read(ROLE))
     needed = [
@@ -84,7 +73,7 @@ async def _rights(client: Client) -> list[Check]:
         for resource in rule["resources"]
         for verb in rule["verbs"]
     ]
-    answers = await asyncio.gather(*(_may(client, *right, client.namespace) for right in needed))
+    answers = await asyncio.gather(*(rights.may(client, *right, client.namespace) for right in needed))
     missing = [(verb, resource) for (verb, _, resource), may in zip(needed, answers, strict=True) if not may]
     checks = [Check("rights", "ok", f"all that jobcube needs in {client.namespace}")]
     if missing:
@@ -95,7 +84,7 @@ async def _rights(client: Client) -> list[Check]:
         ("nodes", "no step is checked against them"),
         ("pods", "others' cards are not counted"),
     ):
-        if not await _may(client, "list", "", resource, ALL_NAMESPACES):
+        if not await rights.may(client, "list", "", resource, ALL_NAMESPACES):
             checks.append(Check("rights", "warning", f"you may not list the cluster's {resource}, so {loss}"))
     return checks
 
@@ -135,7 +124,7 @@ async def _operator(client: Client, config: Config) -> Check:
         return Check("operator", "ok", "not used: training steps run as Indexed Jobs")
     found = f"the cluster serves {' and '.join(served)}"
     try:
-        deployments = await client.list(_DEPLOYMENTS, namespace=ALL_NAMESPACES)
+        deployments = await client.list(DEPLOYMENTS, namespace=ALL_NAMESPACES)
     except ApiError:
         return Check("operator", "ok", f"{found}; you may not look for the operator behind them")
     if any(map(_is_ready_operator, deployments)):

@@ -84,7 +84,7 @@ class ClusterHolders:
         from jobcube.backends.kubernetes import labels
         from jobcube.backends.kubernetes.api import JOBS, PODS
         from jobcube.backends.kubernetes.client import ALL_NAMESPACES
-        from jobcube.backends.kubernetes.services_objects import DEPLOYMENTS, KNATIVE
+        from jobcube.backends.kubernetes.services.objects import DEPLOYMENTS, KNATIVE
         from jobcube.scheduling.view import holder_of, list_if_allowed
 
         holders = {}

@@ -23,10 +23,13 @@ def credited(offer: Offer, request: Request) -> Offer:
     held = previous and lasting_grant(previous.placement.slot)
     if not (previous and held) or _scope(held) != _scope(option):
         return offer
+    wanted = serving(request.task)
     new, old = len(request.attempt.replicas), len(previous.replicas)
-    at_once = max(new, old if not serving(request.task).knative else 0) + serving(request.task).spare
+    # Knative may scale both revisions up while requests move over.
+    at_once = new + old if wanted.knative else max(new, old) + (0 if wanted.replace_in_place else 1)
     peak = max(
-        count * option.gpus / new + min(old, at_once - count) * held.gpus / old for count in range(new + 1)
+        started * option.gpus / new + min(old, at_once - started) * held.gpus / old
+        for started in range(new + 1)
     )
     extra = replace(
         option,
@@ -35,7 +38,7 @@ def credited(offer: Offer, request: Request) -> Offer:
         blocked=None,  # That was judged for all its replicas, beside the old ones.
         drains=False,
     )
-    inherited = held.cards if serving(request.task).replace_in_place else ()
+    inherited = held.cards if wanted.replace_in_place else ()
     return replace(offer, option=extra, lasting=replace(held, gpus=option.gpus, cards=inherited))
 
 

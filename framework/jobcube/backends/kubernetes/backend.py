@@ -65,9 +65,9 @@ class KubernetesBackend:
             use_operator = self._operators.get(attempt.kind, True) if mode == "auto" else mode == "operator"
             manifests = training.manifests(workload, self.pods, use_operator)
         elif attempt.service:
-            from jobcube.backends.kubernetes import services_objects
+            from jobcube.backends.kubernetes.services import objects
 
-            manifests = services_objects.manifests(workload, self.pods)
+            manifests = objects.manifests(workload, self.pods)
         else:
             manifests = [jobs.job(self.pods, workload, self.pods.template(workload, attempt.roles[0]))]
         if not attempt.service:  # It has copies of its own.

@@ -1,12 +1,11 @@
 """The objects of a service: a Deployment and a Service, or a Knative Service."""
 
-from msgspec.structs import replace
-
 from jobcube.backends.base import Manifest
 from jobcube.backends.kubernetes import labels
 from jobcube.backends.kubernetes.api import Object, Resource
 from jobcube.backends.kubernetes.merge import merged
 from jobcube.backends.kubernetes.pods import PodBuilder
+from jobcube.backends.services import Service, endless
 from jobcube.errors import InvalidInput
 from jobcube.kinds.service import Serving, serving
 from jobcube.workload import Workload
@@ -18,6 +17,15 @@ SERVICE = "jobcube.io/service"  # A label, with the service's name.
 _DRAIN_SECONDS = 2  # A replica serves on until every node has stopped sending it requests.
 
 
+def resource_for(service: Service) -> Resource:
+    return KNATIVE if service.knative else DEPLOYMENTS
+
+
+def url_of(service: Service, owner: Object) -> str | None:
+    reported: str | None = owner.get("status", {}).get("url")
+    return reported if service.knative else f"http://{service.name}.{owner['metadata']['namespace']}.svc"
+
+
 def manifests(workload: Workload, pods: PodBuilder) -> list[Manifest]:
     """The ConfigMaps are this version's own copies, since the run's go when it ends."""
     wanted, attempt = serving(workload.task), workload.attempt
@@ -26,9 +34,7 @@ def manifests(workload: Workload, pods: PodBuilder) -> list[Manifest]:
             "the pipeline's files are too large to reach replicas that start after the run; "
             "a service then needs a workspace volume or S3"
         )
-    # A restarted container must not move the step's folder aside, and the timeout is the rollout's.
-    endless = replace(workload, attempt=replace(attempt, timeout=None), fresh=False)
-    template = pods.template(endless, attempt.roles[0], env={"JOBCUBE_POD_SERVICE": "1"})
+    template = pods.template(endless(workload), attempt.roles[0], env={"JOBCUBE_POD_SERVICE": "1"})
     template["metadata"] = _lasting(template["metadata"], wanted.name)
     config_maps = pods.config_maps(workload)
     names = {each["metadata"]["name"]: f"{attempt.name}-{number}" for number, each in enumerate(config_maps)}
@@ -59,7 +65,8 @@ def front(name: str, pods: PodBuilder) -> Manifest:
 
 def _lasting(metadata: Object, name: str) -> Object:
     """Without what makes an object end with its run."""
-    return merged(metadata, {"labels": {labels.RUN: None, SERVICE: name}, "ownerReferences": None})  # type: ignore[no-any-return]
+    lasting: Object = merged(metadata, {"labels": {labels.RUN: None, SERVICE: name}, "ownerReferences": None})
+    return lasting
 
 
 def _with_defaults(template: Object, wanted: Serving, own: Object) -> Object:
@@ -99,8 +106,11 @@ def _deployment(wanted: Serving, metadata: Object, template: Object) -> Manifest
 def _strategy(wanted: Serving) -> Object:
     if wanted.replace_in_place and wanted.replicas == 1:
         return {"type": "Recreate"}  # A rolling update would not wait until the old replica has ended.
-    surge = {"maxSurge": wanted.spare, "maxUnavailable": 1 - wanted.spare}
-    return {"type": "RollingUpdate", "rollingUpdate": surge}
+    return rolling(surge=0, unavailable=1) if wanted.replace_in_place else rolling(surge=1, unavailable=0)
+
+
+def rolling(*, surge: int, unavailable: int) -> Object:
+    return {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}
 
 
 def _knative(wanted: Serving, metadata: Object, template: Object) -> Manifest:
