@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PINS := tests/pins/dev.txt
 INSTALL := $(BIN)/uv pip install -q -p $(BIN)/python -c $(PINS) -e .
-SCRIPTS := .ci/run tests/install tests/suite tests/pins/update $(addprefix tests/cluster/,can-host test-cluster with-cluster)
+SCRIPTS := .ci/run tests/install tests/suite tests/pins/update $(addprefix tests/cluster/,as-user can-host test-cluster with-cluster)
 POSIX_SCRIPTS := $(shell find framework job-template images pipelines -name '*.sh')
 
 # Without bytecode, each of the suite's many processes would compile the package again.

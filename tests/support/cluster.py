@@ -20,13 +20,20 @@ KINDS = "jobs,pods,configmaps,secrets,services,deployments"
 def control(*args):
     """Run a command of `tests/cluster/test-cluster`, such as `load IMAGE` or `freeze NODE`."""
     if "TEST_CLUSTER_DIR" not in os.environ:
-        pytest.skip("needs the cluster that tests/cluster/test-cluster starts")
+        pytest.skip("needs root, and the cluster that tests/cluster/test-cluster starts")
     subprocess.run([REPO / "tests" / "cluster" / "test-cluster", *map(str, args)], check=True)
+
+
+def builder():
+    """buildah, with the `localhost/` images that `tests/install` made in root's storage."""
+    if os.geteuid():
+        pytest.skip("needs root, to build on the test images")
+    return program("buildah")
 
 
 def offline_build_options():
     """Options for buildah, with which a Dockerfile's `pip install` works without a network."""
-    program("buildah")
+    builder()
     # Compiling all of the Kubernetes client would take longer than the tests that use the image.
     options = "[global]\nno-index = true\nfind-links = /run/wheels\ncompile = false\n"
     settings = write(Path.home() / "pip.conf", options)

@@ -6,19 +6,19 @@ import subprocess
 
 import pytest
 
-from tests.support import REPO, program, write
-from tests.support.cluster import BUSYBOX, PYTHON, offline_build_options
+from tests.support import REPO, write
+from tests.support.cluster import BUSYBOX, PYTHON, builder, offline_build_options
 
 
 @pytest.fixture
 def tag():
-    name = f"localhost/test-{secrets.token_hex(4)}:1"
+    program, name = builder(), f"localhost/test-{secrets.token_hex(4)}:1"
     yield name
-    subprocess.run([program("buildah"), "rmi", name], capture_output=True)
+    subprocess.run([program, "rmi", name], capture_output=True)
 
 
 def buildah(*args):
-    return subprocess.check_output([program("buildah"), *map(str, args)], text=True).strip()
+    return subprocess.check_output([builder(), *map(str, args)], text=True).strip()
 
 
 def template(dockerfile):
@@ -47,7 +47,7 @@ def test_a_shared_base_builds_on_another_image(base, tag):
 def test_a_built_image_can_be_pushed(jobcube, tag, tmp_path):
     """There is no registry here, so this `buildah` turns a push into a copy to a folder."""
     template("ARG BASE_IMAGE=scratch\nFROM ${BASE_IMAGE}\nRUN true\nCOPY . /opt/template/\n")
-    real = program("buildah")
+    real = builder()
     write(
         "bin/buildah", f'#!/bin/sh\n[ $1 != push ] || set -- "$@" dir:{tmp_path}/pushed\nexec {real} "$@"\n'
     ).chmod(0o755)
