@@ -3,6 +3,7 @@
 import re
 
 from tests.behaviour.reading import assert_explained, outputs, reason, states
+from tests.support import write
 
 
 def test_a_failure_stops_only_what_depends_on_it(lab, jobcube):
@@ -110,3 +111,17 @@ def test_a_timeout_ends_the_whole_tree_and_does_not_count_waiting(lab):
     assert states(run) == {"stubborn": "failed", "polite": "failed", "patient": "succeeded"}
     assert all(re.search("time.*2s", reason(run, name)) for name in ("stubborn", "polite"))
     assert lab.take_notes() == ["patient", "polite got TERM", "polite got TERM"]
+
+
+def test_a_file_that_was_not_copied_is_pointed_out(jobcube):
+    write("fit.py", "import helpers; open('data/rows.csv'); open('nowhere.csv')")
+    write("helpers.py", "")
+    write("data/rows.csv", "")
+
+    def ending(*files, command="python fit.py"):
+        return jobcube("template", "run", *files, "shell", "--command", command, code=1).output
+
+    assert "`template run --file helpers.py`" in ending()
+    assert "data/rows.csv is in this folder" in ending("--file=helpers.py")
+    assert "data/rows.csv is in this folder" in ending(command="cat $(echo data)/rows.csv")
+    assert "is in this folder" not in ending("--file=helpers.py", "--file=data")

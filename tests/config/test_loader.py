@@ -80,3 +80,24 @@ def test_the_mistakes_of_every_file_are_reported_together():
 def test_a_named_file_must_exist_and_a_required_key_must_be_set():
     assert problems("absent.yaml") == ["absent.yaml: cannot be read: No such file or directory"]
     assert "required key `bucket`" in problems(write("c.yaml", "storage: {secret: s}"))[0]
+
+
+def test_an_image_is_rewritten_by_its_name_or_its_longest_prefix():
+    images = {
+        "hub.example/": "mirror.example/hub",
+        "hub.example/ml/": "mirror.example/ml/",
+        "hub.example/ml/old:1": "new:2",
+        "python": "unused",
+        "own.example/": "own.example/copies/",
+    }
+    pulled = {
+        "hub.example/tools/a:1": "mirror.example/hub/tools/a:1",
+        "hub.example/ml/b:1": "mirror.example/ml/b:1",
+        "hub.example/ml/old:1": "new:2",
+        "hub.example.org/c:1": "hub.example.org/c:1",
+        "own.example/d:1": "own.example/copies/d:1",
+        "own.example/copies/d:1": "own.example/copies/d:1",
+        None: "python:3.12-slim",
+    }
+    config = load_config(write("settings.yaml", {"images": images}))
+    assert {written: config.image_for(written) for written in pulled} == pulled

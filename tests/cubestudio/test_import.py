@@ -228,3 +228,12 @@ def test_a_wrong_file_is_refused_and_nothing_is_written(document, message):
         convert(registration(), document)
     assert message in str(caught.value)
     assert not OUT.exists()
+
+
+def test_a_folder_stands_for_its_json_files():
+    write("export/tool.json", json.dumps(registration()))
+    write("export/demo.json", json.dumps(pipeline(task("a"))))
+    write("export/notes/README.md", "Not an export.")
+    assert [one.name for one in import_files([Path("export")], OUT)] == ["tool", "demo"]
+    with pytest.raises(InvalidInput, match=r"has no \.json file"):
+        import_files([Path("export/notes")], OUT)

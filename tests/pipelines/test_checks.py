@@ -133,6 +133,7 @@ def test_a_mistake_in_a_step(step, cause):
         ("steps: {a: {run: x}}\nworkspace: work(pvc)", "can only say `none`"),
         ("steps: {a: {run: x}}\nparams: {n: {type: integer, defualt: 1}}", "did you mean 'default'?"),
         ("steps: {a: {run: 'x {{ params.a-b }}'}}\nparams: {a-b: 1, a: 1}", "unknown name 'b'"),
+        ("steps: {a: {for_each: {lr: [1]}, run: 'x {{ lr }}'}}", "a key of for_each is item.lr"),
         ("steps: {a: {run: x}}\nfiles: [../x]", "put a link to it"),
         ("steps: {a: {run: x}}\nfiles: [/etc]", "not a relative path"),
         ("steps: {a: {run: x}}\nfiles: ['*.py']", "matches no file"),

@@ -20,6 +20,7 @@ from jobcube.cli.options import json_option, print_json
 def import_command(files: tuple[Path, ...], out: Path, force: bool, as_json: bool) -> None:
     """Convert cube-studio registrations, bare argument schemas and pipelines.
 
+    A folder stands for the .json files in it.
     Whatever does not carry over exactly is listed, here and at the top of the file that it concerns.
     """
     from jobcube.cubestudio import import_files

@@ -86,6 +86,8 @@ def print_ending(runs: AnyRuns, report: RunReport, *, err: bool = False) -> None
                 *(f"  | {line}" for line in log),
                 f"  Whole log: {wording.logs_command(report.id, name)}",
             ]
+            if advice := wording.left_behind(log, report.workspace):
+                lines.append(f"  {advice}")
     if len(failed) > FAILURES_SHOWN:
         lines += ["", f"{len(failed) - FAILURES_SHOWN} more failed: jobcube status {report.id}"]
     if report.state in (State.FAILED, State.CANCELLED):

@@ -1,5 +1,7 @@
 """How runs read in a terminal."""
 
+import os
+import re
 import shlex
 from collections import Counter
 from datetime import UTC, datetime
@@ -10,6 +12,11 @@ from jobcube.store.records import State
 from jobcube.store.reports import RunReport, StepReport
 
 STEP_COLUMNS = ("STEP", "STATE", "TRIES", "TIME", "DETAIL")
+# As Python, sh and the usual tools say it.
+_MISSING = re.compile(
+    r"No module named '(?P<module>\w+)|No such file or directory: '([^']+)'"
+    r"|([^\s:']+)'?: (?:No such file|not found)"
+)
 
 
 def elapsed(start: str | None, end: str | None) -> str | None:
@@ -59,6 +66,21 @@ def notes(run: RunReport) -> list[str]:
 
 def failed_steps(run: RunReport) -> list[str]:
     return [name for name, step in run.steps.items() if step.state is State.FAILED]
+
+
+def left_behind(log: list[str], workspace: str | None) -> str | None:
+    """Advice, if the log ends by missing something that the current folder has and the workspace may not."""
+    for found in _MISSING.finditer("\n".join(log)):
+        name = os.path.normpath(next(filter(None, found.groups())))
+        for path in (name, f"{name}.py") if found["module"] else (name,):
+            if path.startswith(("/", "..")) or (workspace and os.path.exists(os.path.join(workspace, path))):
+                continue
+            if os.path.exists(path):
+                return (
+                    f"{path} is in this folder, but a step starts in its run's workspace: "
+                    f"name it under `files`, or with `template run --file {shlex.quote(path)}`"
+                )
+    return None
 
 
 def logs_command(run: str, step: str) -> str:

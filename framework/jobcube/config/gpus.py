@@ -2,17 +2,18 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from jobcube.config.fields import Memory
+from jobcube.documents import about
 
 
 class GpuType(Struct, frozen=True, kw_only=True, omit_defaults=True):
     aliases: tuple[str, ...] = ()
     memory: Memory | None = None  # Of one card.
     queue: str | None = None
-    max_concurrent: Annotated[int, Meta(ge=0, description="Steps at once.")] | None = None
-    max_gpus: Annotated[int, Meta(ge=0, description="Cards at once.")] | None = None
+    max_concurrent: Annotated[int, about("Steps at once.", ge=0)] | None = None
+    max_gpus: Annotated[int, about("Cards at once.", ge=0)] | None = None
     node_selector: dict[str, str] = {}
     tolerations: tuple[dict[str, Any], ...] = ()
     runtime_class: str | None = None

@@ -4,10 +4,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from jobcube.documents import about
+
 
 class UserLimits(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    max_concurrent: Annotated[int, Meta(ge=0, description="The most steps that run at once.")] | None = None
-    max_gpus: Annotated[int, Meta(ge=0, description="The most cards in use at once.")] | None = None
+    max_concurrent: Annotated[int, about("The most steps that run at once.", ge=0)] | None = None
+    max_gpus: Annotated[int, about("The most cards in use at once.", ge=0)] | None = None
 
 
 class QueueSettings(UserLimits, frozen=True, kw_only=True, omit_defaults=True):

@@ -5,17 +5,17 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from jobcube.config.fields import Duration, Memory, Url
-from jobcube.documents import Parse
+from jobcube.documents import Parse, about
 from jobcube.units import parse_cpu
 
 Cores = Annotated[float, Parse(parse_cpu, {"type": ["string", "number"]})]
-Names = Annotated[tuple[str, ...], Meta(description="Those allowed. {user} stands for the run's user.")]
+Names = Annotated[tuple[str, ...], about("Those allowed. {user} stands for the run's user.")]
 
 
 class Policy(Struct, frozen=True, kw_only=True):
     """What submitted steps may use. The ceilings on size are for one pod."""
 
-    registries: Annotated[tuple[str, ...], Meta(description="Hosts, or hosts with a path.")] = ("docker.io",)
+    registries: Annotated[tuple[str, ...], about("Hosts, or hosts with a path.")] = ("docker.io",)
     secrets: Names = ()
     config_maps: Names = ()
     claims: Names = ()
@@ -32,14 +32,14 @@ class Policy(Struct, frozen=True, kw_only=True):
 
 
 class ServeSettings(Struct, frozen=True, kw_only=True):
-    host: Annotated[str, Meta(description="The address to listen on.")] = "127.0.0.1"
+    host: Annotated[str, about("The address to listen on.")] = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8000
-    url: Annotated[Url | None, Meta(description="Where pods reach the server, for callbacks.")] = None
-    max_upload: Annotated[Memory, Meta(description="Of one submission, packed or unpacked.")] = 256 * 1024**2
-    retention: Annotated[Duration | None, Meta(description="How long finished runs are kept.")] = None
-    webhook: Annotated[Url | None, Meta(description="Each finished run is posted here.")] = None
+    url: Annotated[Url | None, about("Where pods reach the server, for callbacks.")] = None
+    max_upload: Annotated[Memory, about("Of one submission, packed or unpacked.")] = 256 * 1024**2
+    retention: Annotated[Duration | None, about("How long finished runs are kept.")] = None
+    webhook: Annotated[Url | None, about("Each finished run is posted here.")] = None
     allowed_hosts: Annotated[
         tuple[str, ...],
-        Meta(description="HOST or HOST:PORT, for the callbacks and webhooks that users name."),
+        about("HOST or HOST:PORT, for the callbacks and webhooks that users name."),
     ] = ()
     policy: Policy = Policy()

@@ -44,7 +44,7 @@ def import_files(files: Iterable[Path], out: Path, force: bool = False) -> list[
 def _read(files: Iterable[Path]) -> list[tuple[Path, str | None, Entry]]:
     problems: list[Problem] = []
     entries = []
-    for file in files:
+    for file in chain.from_iterable(map(_json_files, files)):
         try:
             document = parse(read_bytes(file), str(file), problems)
             if document.line is None or document == []:
@@ -56,6 +56,14 @@ def _read(files: Iterable[Path]) -> list[tuple[Path, str | None, Entry]]:
     if problems:
         raise InvalidInput(*problems)
     return entries
+
+
+def _json_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if found := sorted(path.glob("*.json")):
+        return found
+    raise InvalidInput(Problem("has no .json file directly in it", str(path)))
 
 
 def _file_name(name: str, source: str, taken: set[str]) -> str:

@@ -173,7 +173,7 @@ class Plan:
         env = {
             "KFJ_TASK_ID": _number_for(f"{self.pipeline.name}/{step}"),
             "KFJ_TASK_NAME": step,
-            "KFJ_TASK_IMAGES": task.image or self.config.default_image,
+            "KFJ_TASK_IMAGES": self.config.image_for(task.image),
             "KFJ_TASK_RESOURCE_GPU": format_gpu(size.gpu),
             "KFJ_TASK_NODE_SELECTOR": ",".join(f"{key}={value}" for key, value in task.node_selector.items()),
             "KFJ_TASK_VOLUME_MOUNT": ",".join(volumes),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,9 +27,9 @@ from jobcube.pipelines.steps import StepReader
 from jobcube.templates import Catalogue, search_paths
 
 _NOT_PIPELINES = {
-    ".py": "shell --command 'python FILE'",
-    ".sh": "shell --command 'sh FILE'",
-    ".ipynb": "notebook --notebook FILE",
+    ".py": "shell --command 'python {}'",
+    ".sh": "shell --command 'sh {}'",
+    ".ipynb": "notebook --notebook {}",
 }
 
 
@@ -119,7 +120,9 @@ def read_source(source: str | Path | Mapping[str, Any]) -> bytes:
     if isinstance(source, Mapping):
         return _as_json(source)
     if way := _NOT_PIPELINES.get(Path(source).suffix):
-        raise InvalidInput(Problem(f"is not a pipeline; to run it: jobcube template run {way}", str(source)))
+        name = source if re.fullmatch(r"[\w./-]+", str(source)) else "FILE"
+        message = f"is not a pipeline; to run it: jobcube template run {way.format(name)}"
+        raise InvalidInput(Problem(message, str(source)))
     return read_bytes(source)
 
 

@@ -182,7 +182,10 @@ class Formula:
 def _check_names(tree: nodes.Node, known_names: Sequence[str]) -> None:
     for name in tree.find_all(nodes.Name):
         if name.ctx == "load" and name.name not in _sandbox.globals and not _SLOT.fullmatch(name.name):
-            raise ValueError(f"unknown name '{name.name}'{suggest(name.name, known_names)}")
+            hint = suggest(name.name, known_names)
+            if not hint.endswith("?"):
+                hint += f" (a param is params.{name.name}, and a key of for_each is item.{name.name})"
+            raise ValueError(f"unknown name '{name.name}'{hint}")
     for kind, known in ((nodes.Filter, _sandbox.filters), (nodes.Test, _sandbox.tests)):
         for call in tree.find_all(kind):
             if call.name not in known:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from jobcube.config.fields import Url
-from jobcube.documents import Parse
+from jobcube.documents import Parse, about
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -49,11 +49,11 @@ class Schedule(Struct, frozen=True, kw_only=True):
     cron: Cron
     timezone: Annotated[str, Parse(_zone, {"type": "string"})] = "UTC"
     overlap: Annotated[
-        Literal["queue", "skip", "allow", "replace"], Meta(description="If the last run is still going")
+        Literal["queue", "skip", "allow", "replace"], about("If the last run is still going")
     ] = "queue"
-    catch_up: Annotated[bool, Meta(description="Run every missed tick, not just the latest")] = True
-    depends_on_past: Annotated[bool, Meta(description="Wait until the last run has succeeded")] = False
-    webhook: Annotated[Url | None, Meta(description="Each finished run is posted here")] = None
+    catch_up: Annotated[bool, about("Run every missed tick, not just the latest")] = True
+    depends_on_past: Annotated[bool, about("Wait until the last run has succeeded")] = False
+    webhook: Annotated[Url | None, about("Each finished run is posted here")] = None
 
     def ticks(self, after: float) -> Iterator[int]:
         """Seconds since the epoch, strictly rising. Summer time is treated as Debian's cron treats it."""

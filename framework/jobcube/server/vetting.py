@@ -23,7 +23,7 @@ def vet(task: Task, config: Config, settings: ServeSettings, user: str) -> Task:
     policy = settings.policy
     mistakes = list(_patch_mistakes(task.pod)) if config.backend != "local" else []
     if task.image and config.backend != "local":  # Helpers run it, even if a patch takes it out of the pod.
-        mistakes += image_mistakes(config.images.get(task.image, task.image), policy, config)
+        mistakes += image_mistakes(config.image_for(task.image), policy, config)
     if task.priority > policy.max_priority:
         mistakes.append(f"priority {task.priority} is over the limit of {policy.max_priority} (max_priority)")
     if task.queue and not allowed(task.queue, policy.queues, user):

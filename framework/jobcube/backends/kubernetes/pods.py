@@ -57,8 +57,7 @@ class PodBuilder:
         return Bucket(storage, self.run) if storage and storage.secret and not self.volume else None
 
     def image(self, written: str | None) -> str:
-        image = written or self.config.default_image
-        return self.config.images.get(image, image)
+        return self.config.image_for(written)
 
     def run_metadata(self, name: str) -> Object:
         metadata: Object = {"name": name, "labels": labels.MANAGED | {labels.RUN: self.run.id}}
