@@ -5,13 +5,29 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
 from tests.docs.manual import MANUAL, blocks, name
 from tests.support import REPO, free_port, write
+from tests.support.installing import committed_copy, wheels
+
+SPECIAL = {"cluster", "install"}
+PRELUDE = r"""
+await_server() {
+  curl -fsS -o /dev/null --retry 60 --retry-delay 1 --retry-connrefused http://127.0.0.1:8000/healthz
+}
+first_token() { sed -n 's/^The administrator.* //p' "$PRINTED"/[0-9]*; }
+use_server() {
+  jobcube serve --port 8000 > "$PRINTED/0" 2>&1 &
+  await_server
+  export JOBCUBE_SERVER=https://jobcube.example JOBCUBE_TOKEN=jc_...
+}
+"""
 
 
 def commands(page):
@@ -19,15 +35,16 @@ def commands(page):
 
 
 def cases():
-    """A page that needs a cluster for some blocks is also followed, without those, where there is none."""
+    """A page is followed once without the blocks that need a cluster or install, and once with each kind."""
     for page in MANUAL:
-        on_cluster = [block for block in commands(page) if "cluster" in block.marks]
-        if len(commands(page)) > len(on_cluster):
-            yield pytest.param(page, False, id=name(page))
-        if on_cluster:
+        if any(not SPECIAL & set(block.marks) for block in commands(page)):
+            yield pytest.param(page, None, id=name(page))
+        if on_cluster := [block for block in commands(page) if "cluster" in block.marks]:
             takes_gpus = any("--gpu" in block.text for block in on_cluster)
             marks = [pytest.mark.cluster, *[pytest.mark.alone] * takes_gpus]
-            yield pytest.param(page, True, id=f"{name(page)}-cluster", marks=marks)
+            yield pytest.param(page, "cluster", id=f"{name(page)}-cluster", marks=marks)
+        if any("install" in block.marks for block in commands(page)):
+            yield pytest.param(page, "install", id=f"{name(page)}-install")
 
 
 def as_shell(block):
@@ -35,6 +52,10 @@ def as_shell(block):
     for mark in block.marks:
         if mark.startswith("exit="):
             text = f"set +e\n(set -e\n{text})\nstatus=$?\nset -e\ntest $status = {mark[5:]}\n"
+    if "background" in block.marks:
+        text = f"{text.rstrip()} &\nawait_server\n"
+    if "server" in block.marks:
+        text = f"use_server\n{text}"
     return f"echo {block.line} > $PRINTED/current\n{{\n{text}}} > $PRINTED/{block.line} 2>&1\n"
 
 
@@ -45,9 +66,15 @@ def shows(printed, shown):
     return all(any(re.fullmatch(pattern, line) for line in lines) for pattern in patterns if pattern)
 
 
-def follow(chosen, printed):
+def swapped(text, ours):
+    for written, own in ours.items():
+        text = text.replace(written, own)
+    return text
+
+
+def follow(chosen, printed, ours):
     script = printed / "script"
-    script.write_text("".join(map(as_shell, chosen)).replace("8000", str(free_port())))  # The server's.
+    script.write_text(swapped(PRELUDE + "".join(map(as_shell, chosen)), ours))
     shell = subprocess.Popen(
         ["bash", "-e", "-o", "pipefail", script],
         env=os.environ | {"PRINTED": str(printed)},
@@ -61,24 +88,46 @@ def follow(chosen, printed):
             os.killpg(shell.pid, signal.SIGKILL)
 
 
-@pytest.mark.parametrize(("page", "on_cluster"), list(cases()))
-def test_the_commands_work_and_print_what_is_shown(page, on_cluster, request, tmp_path_factory):
-    if on_cluster:
+def before_installing(monkeypatch, folder):
+    """In a checkout and an empty environment, with no index."""
+    settings = {"NO_INDEX": "1", "FIND_LINKS": str(wheels()), "COMPILE": "0", "CONFIG_FILE": os.devnull}
+    for key, value in settings.items():
+        monkeypatch.setenv(f"PIP_{key}", value)
+    repository = committed_copy(folder / "jobcube.git")
+    subprocess.run(["git", "clone", "--quiet", repository, "."], check=True)
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    others = [path for path in os.get_exec_path() if not Path(path, "jobcube").exists()]
+    monkeypatch.setenv("PATH", os.pathsep.join([str(folder / "venv" / "bin"), *others]))
+    return {"https://git.example/jobcube.git": f"file://localhost{repository}"}
+
+
+@pytest.mark.parametrize(("page", "special"), list(cases()))
+def test_the_commands_work_and_print_what_is_shown(page, special, request, monkeypatch, tmp_path_factory):
+    printed = tmp_path_factory.mktemp("printed")
+    chosen = [block for block in commands(page) if SPECIAL & set(block.marks) <= {special}]
+    # What a reader would replace with their own.
+    ours = {"https://jobcube.example": "http://127.0.0.1:8000", "8000": str(free_port())}
+    ours["jc_..."] = "$(first_token)"
+    if special == "install":
+        ours |= before_installing(monkeypatch, tmp_path_factory.mktemp("install"))
+        chosen = chosen[:2]  # The install, and its first use.
+    else:
+        shutil.copytree(REPO / "pipelines", "pipelines")
+        Path("framework").symlink_to(REPO / "framework")
+    if special == "cluster":
         # These settings beat the page's own, so they replace only its namespace and images.
         namespace = request.getfixturevalue("namespace")
         write(namespace.config_file, {key: namespace.settings[key] for key in ("kubernetes", "images")})
-    shutil.copytree(REPO / "pipelines", "pipelines")
-    printed = tmp_path_factory.mktemp("printed")
-    chosen = [block for block in commands(page) if on_cluster or "cluster" not in block.marks]
+        ours["kubectl -n ml"] = f"kubectl -n {namespace.name}"
 
-    status = follow(chosen, printed)
+    status = follow(chosen, printed, ours)
 
     last = (printed / "current").read_text().strip()
     assert status == 0, f"{name(page)}:{last} failed:\n{(printed / last).read_text()}"
     for before, block in pairwise(blocks(page)):
         if "output" in block.marks and before in chosen:
             text = (printed / str(before.line)).read_text()
-            assert shows(text, block.text), f"{name(page)}:{block.line} differs from:\n{text}"
+            assert shows(text, swapped(block.text, ours)), f"{name(page)}:{block.line} differs from:\n{text}"
 
 
 def test_output_is_compared_line_by_line():

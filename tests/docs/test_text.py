@@ -69,7 +69,9 @@ def test_commands_that_are_only_shown_exist_with_their_options(page):
 def test_every_block_says_how_it_is_checked(page):
     for block in blocks(page):
         assert block.language in ("sh", "python", "console", "text", "yaml", "json", "dockerfile"), block
-        assert all(re.fullmatch(r"cluster|output|exit=\d+", mark) for mark in block.marks), block
+        assert all(
+            re.fullmatch(r"install|cluster|server|background|output|exit=\d+", mark) for mark in block.marks
+        ), block
 
 
 @each_page

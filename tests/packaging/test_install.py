@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import REPO, free_port, installed, program, write
+from tests.support import REPO, free_port, program, write
+from tests.support.installing import committed_copy, wheels
 
 PIPELINE = """
     files: [report.ipynb]
@@ -46,11 +47,8 @@ def call(*command, code=0):
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
     """A folder with uv, set to find only the wheels of jobcube's dependencies."""
-    if sys.version_info[:2] != (3, 11):
-        pytest.skip("the wheels are for Python 3.11")
     folder = tmp_path_factory.mktemp("shop")
-    wheels = json.dumps([str(installed("wheels"))])
-    write(folder / "uv.toml", f"no-index = true\nfind-links = {wheels}\n")
+    write(folder / "uv.toml", f"no-index = true\nfind-links = {json.dumps([str(wheels())])}\n")
     (folder / "uv").symlink_to(program("uv"))
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("UV_", "PYTHONPATH", "VIRTUAL_ENV"))]:
@@ -85,13 +83,7 @@ def built(kind):
 
 
 def git_url():
-    """A repository of the files as they are now, which need not have been committed."""
-    repository = Path("jobcube.git").absolute()
-    git = [program("git"), "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    call(*git, "init", "--bare", repository)
-    for words in (["add", "--all"], ["commit", "--message", "All"]):
-        call(*git, "--git-dir", repository, "--work-tree", REPO, *words)
-    return f"git+{repository.as_uri()}"
+    return f"git+{committed_copy(Path('jobcube.git').absolute()).as_uri()}"
 
 
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
