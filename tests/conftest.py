@@ -86,6 +86,14 @@ def namespace(home, monkeypatch, tmp_path_factory):
         yield made
 
 
+@pytest.fixture
+def advertised(namespace):
+    """The GPUs that `with-cluster` advertises."""
+    nodes = {node["metadata"]["name"]: node["status"]["allocatable"] for node in namespace.get("nodes")}
+    if [nodes.get(name, {}).get("nvidia.com/gpu") for name in ("node-2", "node-3")] != ["2", "4"]:
+        pytest.skip("needs two V100s on node-2 and four A100s on node-3")
+
+
 @pytest.fixture(params=["local", pytest.param("kubernetes", marks=pytest.mark.cluster)])
 def backend(request):
     """Runs a test once on each backend. Gives the `Namespace`, or None for the local one."""

@@ -7,7 +7,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.scheduling.conftest import advertised  # noqa: F401
 from tests.scheduling.test_local import T4, cards  # noqa: F401
 from tests.support import program, wait_for, write
 
@@ -79,7 +78,7 @@ def test_local_cards_pass_from_version_to_version(local, jobcube, cards):  # noq
 def test_a_service_holds_its_gpus_until_it_is_deleted_even_by_hand(
     cluster,
     jobcube,
-    advertised,  # noqa: F811
+    advertised,
     redis_server,
 ):
     cluster.namespace.configure(redis=redis_server.url, gpu_types={"A100": A100 | {"max_gpus": 2}})

@@ -1,7 +1,6 @@
 """The objects of a training step, as the API server and Kubeflow's own client see them."""
 
 import json
-import os
 import subprocess
 
 import pytest
@@ -137,7 +136,7 @@ def test_a_replica_that_never_finds_a_quick_peer_still_runs(way, jobcube):
 
 @pytest.mark.alone
 def test_auto_falls_back_to_indexed_jobs(jobcube, namespace, real_operator):
-    if real_operator or "TEST_CLUSTER_DIR" not in os.environ:
+    if real_operator:
         pytest.skip("would remove a definition that this cluster needs")
     namespace.kubectl("delete", "crd", "tfjobs.kubeflow.org", "--ignore-not-found")
     wait_for(lambda: "tfjobs" not in namespace.kubectl("api-resources"), "TFJobs to be unknown")
