@@ -1,4 +1,5 @@
 # Runs one replica of one attempt, on any backend:  sh wrapper.sh COMMAND [ARGUMENT]...
+# The COMMAND `. SCRIPT` runs in a subshell of this one, where $$ and $0 are the wrapper's.
 # Start it as the leader of a process group (a container's first process is one).
 #
 # Settings are variables named JOBCUBE_WRAP_*, which the command does not inherit:
@@ -211,6 +212,13 @@ fi
     jc_prepare || { echo setup=failed >>"$jc_status"; exit 125; }
     PATH=$jc_path
     export "$jc_mark"
+    if [ "$1" = . ]; then
+        jc_script=$2
+        shift 2
+        # shellcheck disable=SC1090
+        . "$jc_script"
+        exit
+    fi
     command -v "$1" >/dev/null || { echo "jobcube: $1: command not found"; exit 127; }
     exec "$@"
 } &

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
@@ -11,9 +10,9 @@ from pathlib import Path
 from jobcube.backends.base import Manifest, Observer, RunInfo
 from jobcube.backends.local import environment, files, replicas
 from jobcube.backends.local.children import inheritable_descriptors
+from jobcube.backends.local.command import wrapped_command
 from jobcube.backends.local.ports import reserve_peers
 from jobcube.backends.local.process import STATUS_SUFFIX, Process
-from jobcube.backends.replica import command_line
 from jobcube.config import Config
 from jobcube.errors import JobcubeError
 from jobcube.folders import RunFolder, cache_folder
@@ -134,8 +133,8 @@ class LocalBackend:
         return inheritable_descriptors()
 
     def _start(self, workload: Workload, processes: Mapping[str, Process], leases: ExitStack) -> None:
-        attempt, task = workload.attempt, workload.task
-        command = command_line(task, task.program.folder, sys.executable)
+        attempt = workload.attempt
+        command = wrapped_command(workload.task)
         peers = reserve_peers(attempt, leases)
         for replica in attempt.replicas:
             private = self._run.private_workspaces
