@@ -21,7 +21,11 @@ class RunFolder:
         return self.root / f"inputs-{version}"
 
     def log(self, attempt: str, replica: str) -> Path:
-        return self.attempts / f"{attempt}.{replica}.log"
+        return Path(self.log_name(attempt, replica))
+
+    def log_name(self, attempt: str, replica: str) -> str:
+        """For code that runs for every step, where building a Path shows."""
+        return f"{self.attempts}/{attempt}.{replica}.log"
 
 
 class ServerFolder:

@@ -18,11 +18,11 @@ SHELL = Program("shell", str(REPO / "job-template/shell"), "launcher.sh")
 class Local:
     """One run on the local backend, with no engine. It is also the observer."""
 
-    def __init__(self, home):
-        self.home, self.id, self.config = home, secrets.token_hex(5), Config(stop_grace=0.3)
+    def __init__(self, home, run=None):
+        self.home, self.id, self.config = home, run or secrets.token_hex(5), Config(stop_grace=0.3)
         self.folder = RunFolder(home, self.id)
         self.workspace = self.folder.workspace
-        self.workspace.mkdir(parents=True)
+        self.workspace.mkdir(parents=True, exist_ok=True)
         self.backend = self.new_runner()
 
     def new_runner(self, **info):

@@ -71,7 +71,8 @@ class Store:
                     "finished_at = excluded.finished_at, spec = excluded.spec",
                     (*(getattr(run, column) for column in _RUN_COLUMNS), json.encode(run.spec)),
                 )
-            execute_many("DELETE FROM steps WHERE run = ? AND name = ?", [(run_id, name) for name in dropped])
+            for name in dropped:
+                self.database.execute("DELETE FROM steps WHERE run = ? AND name = ?", (run_id, name))
             execute_many(
                 "INSERT INTO steps VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record",
                 ((run_id, step.name, json.encode(step)) for step in steps),

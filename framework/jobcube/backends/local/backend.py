@@ -147,10 +147,8 @@ class LocalBackend:
             leases.callback(processes[replica.name].let_go)
 
     def _processes_of(self, attempt: Attempt) -> dict[str, Process]:
-        name = attempt.name
-        return {
-            each.name: Process(self._folder.log(name, each.name), self._grace) for each in attempt.replicas
-        }
+        names = [replica.name for replica in attempt.replicas]
+        return {name: Process(self._folder.log_name(attempt.name, name), self._grace) for name in names}
 
     def _private(self, attempt: Attempt) -> Path:
         return self._folder.private_workspaces / attempt.name

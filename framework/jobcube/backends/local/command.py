@@ -14,7 +14,7 @@ from jobcube.templates.catalogue import BUILT_IN
 from jobcube.workload import Task
 
 # Words, quotes, named variables, redirections and `&&`. Not `$$`, `$0`, jobs or functions.
-_PLAIN = re.compile(r"""(?:[\w@%+=:,./ '"<>{}-]|&&|>&|\$(?=\{?[A-Za-z_]))*+""")
+_PLAIN = re.compile(r"""(?:&&|>&|[\w@%+=:,./ '"<>{}-]|\$(?=\{?[A-Za-z_]))*+""")
 _ABOUT_THE_SHELL = re.compile(r"""(?:^|[ &])\.\s|\b(?:source|eval|trap|PPID)\b""")
 
 
