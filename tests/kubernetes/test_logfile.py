@@ -30,13 +30,14 @@ def test_a_copy_from_any_earlier_line_completes_the_file(log, saved, back, size)
         assert path.read_bytes() == log
 
 
-@given(logs, st.sampled_from([3, 17, 4096, 10**6]))
-def test_only_the_steps_own_bytes_are_taken_from_a_pods_log(log, size):
-    said = [MARKER + word + b"\n" for word in (b"preparing", b"started", b"outputs", b"ended")]
+@given(logs, st.sampled_from([3, 17, 4096, 10**6]), st.sampled_from([b"", b"eD0x\n"]), st.booleans())
+def test_only_the_steps_own_bytes_are_taken_from_a_pods_log(log, size, outputs, reports):
+    header = MARKER + b"preparing\n" + MARKER + b"started\n"
+    report = b"code=0\n" * reports
+    trailer = (outputs and MARKER + b"outputs\n" + outputs) + (report and MARKER + b"report " + report)
     frames = Frames(MARKER)
-    stream = said[0] + said[1] + log + said[2] + b"eD0x\n" + said[3]
-    assert b"".join(map(frames.feed, pieces(stream, size))) == log
-    assert (frames.ended, frames.outputs) == (True, b"eD0x\n")
+    assert b"".join(map(frames.feed, pieces(header + log + trailer + MARKER + b"ended\n", size))) == log
+    assert (frames.ended, frames.outputs, frames.report) == (True, outputs, report)
 
 
 def test_a_log_without_its_first_line_is_not_trusted():

@@ -22,6 +22,7 @@ from jobcube.backends.kubernetes.api import (
     owned_by,
     resource_of,
 )
+from jobcube.backends.kubernetes.briefs import Briefs
 from jobcube.backends.kubernetes.bundles import MAX_FILES_BYTES
 from jobcube.backends.kubernetes.client import Client
 from jobcube.backends.kubernetes.follower import Follower
@@ -50,7 +51,10 @@ class KubernetesBackend:
         self._watches = Watches(self.client, run.id)
         self._helper = Helper(self.client, self._watches, self.pods)
         self._workspace = Workspace(self.client, self._helper, self.pods)
-        self._parts = Parts(self.client, self._watches, self.pods, self._helper, self._workspace)
+        self._briefs = Briefs(self.client, self._watches)
+        self._parts = Parts(
+            self.client, self._watches, self.pods, self._helper, self._workspace, self._briefs
+        )
         self._followers: dict[str, Follower] = {}
         self._operators: dict[str, bool] = {}  # By kind: whether the cluster serves its resource.
         self._config_maps: set[str] = set()
@@ -110,7 +114,7 @@ class KubernetesBackend:
         with self._following(workload.attempt, observer) as follower:
             try:
                 await self._learn_operator(workload.attempt.kind, self.client.patient())
-                manifests = self.render(workload)
+                manifests = self.render(self._briefs.prepare(workload, len(self._followers)))
                 self._workspace.mark_used()
                 await self._workspace.prepare_for(workload.task)
                 created = await self._create(manifests, follower)
@@ -124,7 +128,9 @@ class KubernetesBackend:
             observer.created(" ".join(uids))
             self._watches.feed(workload.attempt.name).keep_to(uids)
             follower.expect(created)
-            return await follower.follow()
+            outcome = await follower.follow()
+            self._briefs.learn_from(workload.attempt.name, outcome)
+            return outcome
 
     async def adopt(self, attempt: Attempt, observer: Observer) -> Outcome:
         with self._following(attempt, observer) as follower:

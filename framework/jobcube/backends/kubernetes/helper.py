@@ -9,12 +9,12 @@ from contextlib import asynccontextmanager, suppress
 import msgspec
 
 from jobcube.backends.kubernetes import diagnosis, labels, layout
-from jobcube.backends.kubernetes.api import EVENTS, JOBS, PODS, Object
+from jobcube.backends.kubernetes.api import JOBS, PODS, Object
 from jobcube.backends.kubernetes.cleanup import remove
 from jobcube.backends.kubernetes.client import Client
 from jobcube.backends.kubernetes.merge import merged
 from jobcube.backends.kubernetes.pods import MAIN, PodBuilder
-from jobcube.backends.kubernetes.watches import Watches
+from jobcube.backends.kubernetes.watches import Events, Watches
 from jobcube.errors import JobcubeError
 from jobcube.folders import RunFolder
 
@@ -125,7 +125,7 @@ class Helper:
         feed = self._watches.feed(self._name)
         job = await self._client.create(self._job(image, model))
         await self._watches.ready(PODS)
-        self._watches.start(EVENTS)
+        self._watches.start(Events.WARNINGS)
         began = hopeful = time.monotonic()
         while True:
             if pod := feed.pod("", 0):

@@ -8,6 +8,7 @@ from pathlib import Path
 # The kubelet reports its own troubles inside a log, with status 200 and no newline.
 _KUBELET_ERRORS = (b"unable to retrieve container logs", b"failed to ")
 _LONGEST_HELD = 4096
+_TRAILER = ("outputs", "report", "ended")
 
 
 class Rotated(Exception):
@@ -85,7 +86,7 @@ class Frames:
         self.waiting: str | None = None  # What pod.sh said last, while the command has not started.
         self.has_start = False
         self.ended = False
-        self.outputs = b""
+        self.outputs = self.report = b""
         self._marker, self._midway = marker, midway
         self._stage = "header" if marker else "body"
         self._held = b""
@@ -99,7 +100,8 @@ class Frames:
         if self._stage == "trailer":
             trailer, end, _ = self._held.partition(self._marker + b"ended\n")
             if end:
-                self.ended, self.outputs = True, trailer.partition(b"\n")[2]
+                outputs, _, self.report = trailer.partition(self._marker + b"report ")
+                self.ended, self.outputs = True, outputs.partition(b"\n")[2]
         self._empty = self._empty and not body
         return body
 
@@ -113,7 +115,7 @@ class Frames:
         while self._stage == "header" and (b"\n" in self._held or len(self._held) > _LONGEST_HELD):
             line, newline, rest = self._held.partition(b"\n")
             said = line.removeprefix(self._marker).decode(errors="replace")
-            if line.startswith(self._marker) and newline and said not in ("outputs", "ended"):
+            if line.startswith(self._marker) and newline and not said.startswith(_TRAILER):
                 self._held, self.has_start = rest, True
                 self._stage, self.waiting = ("body", None) if said == "started" else ("header", said)
             elif self.has_start:  # A shell's complaint, before the command started.

@@ -17,7 +17,7 @@ from jobcube.backends.kubernetes.api import PODS, ApiError, Object
 from jobcube.backends.kubernetes.client import Client
 from jobcube.backends.kubernetes.logfile import Frames, LogFile, Rotated
 from jobcube.backends.kubernetes.remote import CommandFailed, Sink, execute
-from jobcube.backends.kubernetes.report import Report, from_base64
+from jobcube.backends.kubernetes.report import Report, from_base64, parse_report
 from jobcube.errors import JobcubeError
 
 TRUSTED_BYTES = 1_000_000  # A tenth of the size at which a kubelet rotates by default.
@@ -44,6 +44,7 @@ class PodLog:
         """`record` names the wrapper's folder, if there is one. A `lasting` one is on the volume."""
         self.whole, self.has_record = False, bool(record)
         self.outputs: bytes | None = None  # Large ones come at the end of the log.
+        self.report: Report | None = None  # So does this, up to a second before the kubelet passes it on.
         self._client, self._pod, self._file, self._on_wait = client, pod, file, on_wait
         self._record, self._lasting = record, bool(record) and lasting
         self._marker = f"[jobcube {pod['metadata']['name']}] ".encode() if record else b""
@@ -137,7 +138,7 @@ class PodLog:
     async def _read_end(self, report: Report) -> None:
         """The report says how long the log is, which places what the kubelet still has of its end."""
         missing = report.lines - self._file.lines
-        wanted = missing + report.outputs_size // 45 + 5
+        wanted = missing + report.outputs_size // 45 + 6
         with tempfile.TemporaryFile(dir=self._file.path.parent) as spool:
             found = 0
 
@@ -197,6 +198,7 @@ class PodLog:
                     take(body)
                 if frames.ended:
                     self.whole, self.outputs = True, from_base64(frames.outputs)
+                    self.report = parse_report(frames.report.decode(errors="replace"))
                     return
                 if live and frames.waiting != waiting:
                     await self._on_wait(waiting := frames.waiting)

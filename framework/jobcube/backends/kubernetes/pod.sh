@@ -10,10 +10,11 @@
 #   REQUIRES    The template's Python requirements, one on each line.
 #   VOLUMES     Set if the step can write to volumes of its own, where it must not leave files open to all.
 #   SERVICE     Set for a replica of a service.
+#   LINGER      If set, the container stays a moment after the command, with its report and log in a FIFO.
 #   INSTALL     If set, they are installed first. Otherwise a missing one refuses the step.
 #
 # The container's log is: lines from `jc_say` up to "started", an exact copy of the record's log, perhaps
-# "outputs" with their base64, and "ended". The termination message is the report.
+# "outputs" with their base64, "report" with the report, and "ended". The termination message is the report too.
 #
 # shellcheck disable=SC2034,SC2154  # It shares its variables with wrapper.sh.
 # shellcheck disable=SC2046  # The words that stat, wc and md5sum print are split on purpose.
@@ -102,9 +103,15 @@ jc_report() {
     fi
     echo $jc_words >"$jc_message"
     echo $jc_words >"$jc_folder/report"
-    jc_say ended
     [ -z "$jc_volumes" ] ||
         find "$JOBCUBE_WORKSPACE" -user "$(id -u)" -perm -644 ! -perm -666 -exec chmod a+w {} +
+    # On reading this, the runner may start the next step.
+    jc_say report $jc_words
+    jc_say ended
+    [ -n "$jc_linger" ] || return 0
+    mkfifo "$jc_pipe.answer"
+    { echo $jc_words; head -c 65536 "$jc_folder/log"; } >"$jc_pipe.answer" &
+    sleep 0.3
 } 2>/dev/null
 
 # A requirement names a distribution. Before Python 3.8, only a module of the same name can be looked for.
@@ -161,11 +168,11 @@ elif [ -n "${JOBCUBE_POD_REQUIRES-}" ]; then
         jc_refuse "its image lacks $jc_missing; add 'install: true' to the step, or use an image that has it"
 fi
 # No umask holds for one folder alone, so such a step's files in the workspace are opened when it ends.
-jc_volumes=${JOBCUBE_POD_VOLUMES-}
+jc_volumes=${JOBCUBE_POD_VOLUMES-} jc_linger=${JOBCUBE_POD_LINGER-}
 [ -z "$jc_volumes" ] || set -- sh -c 'umask 022; exec "$@"' jobcube "$@"
 eval "${JOBCUBE_POD_GATE-}"
 unset JOBCUBE_POD_ATTEMPT JOBCUBE_POD_FILES JOBCUBE_POD_FIRST_RANK JOBCUBE_POD_RANKS JOBCUBE_POD_GATE \
-    JOBCUBE_POD_REQUIRES JOBCUBE_POD_INSTALL JOBCUBE_POD_VOLUMES
+    JOBCUBE_POD_REQUIRES JOBCUBE_POD_INSTALL JOBCUBE_POD_VOLUMES JOBCUBE_POD_LINGER
 
 JOBCUBE_WRAP_STATUS=$jc_folder/status JOBCUBE_WRAP_LOG=$jc_folder/log JOBCUBE_WRAP_ECHO=1
 JOBCUBE_WRAP_PIPE=/dev/shm/.$K8S_POD_NAME JOBCUBE_WRAP_EPILOGUE=jc_report

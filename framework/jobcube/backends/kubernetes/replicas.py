@@ -9,14 +9,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jobcube.backends.kubernetes import diagnosis, labels
-from jobcube.backends.kubernetes.api import EVENTS, PODS, Cut, Object, Unreachable
+from jobcube.backends.kubernetes.api import PODS, Cut, Object, Unreachable
+from jobcube.backends.kubernetes.briefs import Briefs
 from jobcube.backends.kubernetes.client import Client
 from jobcube.backends.kubernetes.helper import Helper
 from jobcube.backends.kubernetes.logfile import LogFile
 from jobcube.backends.kubernetes.logs import PodLog
 from jobcube.backends.kubernetes.pods import PodBuilder
 from jobcube.backends.kubernetes.report import Report, from_base64, outcome_of, parse_report
-from jobcube.backends.kubernetes.watches import Watches, replica_of
+from jobcube.backends.kubernetes.watches import Events, Watches, replica_of
 from jobcube.backends.kubernetes.workspace import Workspace
 from jobcube.backends.record import OUTPUTS_TOO_LARGE, Record, judge
 from jobcube.errors import JobcubeError
@@ -39,6 +40,7 @@ class Parts(NamedTuple):
     pods: PodBuilder
     helper: Helper
     workspace: Workspace
+    briefs: Briefs
 
 
 class ReplicaFollower:
@@ -46,9 +48,7 @@ class ReplicaFollower:
         self.name = replica.name
         self.reason: str | None = None  # Why it has not started, or why it runs with no progress.
         self.started_at: float | None = None
-        self.must_end: Outcome | None = (
-            None  # Set when the runner has to end it, which takes the whole attempt.
-        )
+        self.must_end: Outcome | None = None  # Set when the runner has to end it, and so the whole attempt.
         self._parts, self._attempt, self._replica, self._changed = parts, attempt, replica, changed
         self._client, self._feed = parts.client.patient(), parts.watches.feed(attempt.name)
         self._record = f"{attempt.name}.{replica.role.name}-{replica.index}"
@@ -67,7 +67,11 @@ class ReplicaFollower:
     async def follow(self, adopted: bool) -> Outcome:
         """Returns once its container has ended, and all that needs the pod has been read."""
         listings = self._feed.listings
-        await self._wait_for_start()
+        if self._parts.briefs.lingers(self._attempt.name):
+            if outcome := await self._ask_while_starting():
+                return outcome
+        else:
+            await self._wait_for_start()
         if not (pod := self._pod) or not diagnosis.has_started(pod):
             if pod:
                 unwatched = not diagnosis.has_ended(pod) and "deletionTimestamp" not in pod["metadata"]
@@ -91,7 +95,7 @@ class ReplicaFollower:
         self._notice_disruption()
         ended = diagnosis.state(pod).get("terminated", {})
         if self._is_wrapped(pod):
-            self._report = parse_report(ended.get("message", ""))
+            self._report = parse_report(ended.get("message", "")) or log.report
         if self._report:
             self._parts.helper.learn_from(pod)
         await log.drain(self._report)
@@ -172,7 +176,27 @@ class ReplicaFollower:
         self.must_end = self.must_end or outcome
         self._changed()
 
+    async def _ask_while_starting(self) -> Outcome | None:
+        """None once the kubelet has spoken first."""
+        asking = asyncio.create_task(self._parts.briefs.ask(self._feed))
+        starting = asyncio.create_task(self._wait_for_start())
+        try:
+            await asyncio.wait((asking, starting), return_when=asyncio.FIRST_COMPLETED)
+            if not (asking.done() and (answer := asking.result())):
+                await starting
+                return None
+        finally:
+            asking.cancel()
+            starting.cancel()
+        self._report, log = answer
+        file = await self._open_file()
+        with suppress(OSError):
+            file.append(log)
+            self._file = None  # Nothing is left to fetch.
+        return outcome_of(self._pod, self._report, None, self._attempt.timeout)
+
     async def _wait_for_start(self) -> None:
+        role = self._replica.role.name
         began = hopeful = time.monotonic()
         grace, was_hopeless = self._parts.pods.settings.start_grace, False
         while not self.is_over() and not ((pod := self._pod) and diagnosis.has_started(pod)):
@@ -181,7 +205,7 @@ class ReplicaFollower:
                 wait = diagnosis.pod_wait(pod, self._feed.warnings.get(pod["metadata"]["uid"]))
             elif self._interruption:
                 return
-            elif (owner := self._owner()) and not diagnosis.owner_has_finished(owner):
+            elif (owner := self._feed.owner(role)) and not diagnosis.owner_has_finished(owner):
                 wait = diagnosis.owner_wait(owner, self._feed.warnings.get(owner["metadata"]["uid"]))
             elif await self._has_unseen_pod():
                 await self._feed.changed(1)
@@ -198,25 +222,13 @@ class ReplicaFollower:
             if now < began + _EVENTS_AFTER:
                 within = min(within or _EVENTS_AFTER, began + _EVENTS_AFTER - now)
             else:
-                self._parts.watches.start(EVENTS)
+                self._parts.watches.start(Events.WARNINGS)
             if self._interruption:
                 self._say(self._ending())
             elif self.reason or not wait.routine or now >= began + _EVENTS_AFTER:
                 self._say(wait.reason)
             await self._feed.changed(within)
         self._notice_disruption()
-
-    def _owner(self) -> Object | None:
-        """Each Indexed Job makes the pods of one role, and an operator's resource those of all."""
-        role = self._replica.role.name
-        for uid, owner in self._feed.owners.items():
-            makes = (
-                owner["spec"].get("template", {}).get("metadata", {}).get("labels", {}).get(labels.ROLE, role)
-            )
-            live = uid not in self._feed.gone and "deletionTimestamp" not in owner["metadata"]
-            if makes == role and live and self._feed.is_own(uid):
-                return owner
-        return None
 
     async def _has_unseen_pod(self) -> bool:
         """The watch on pods may be behind the one on their owners."""
@@ -226,8 +238,12 @@ class ReplicaFollower:
 
     async def _wait_for_end(self, log: PodLog) -> None:
         following = asyncio.create_task(log.follow())
+        following.add_done_callback(lambda _: self._feed.wake())
+        alone = len(self._attempt.replicas) == 1
         try:
             while (pod := self._pod) and not self.is_over():
+                if alone and log.report and log.report.is_success:
+                    return
                 self._notice_disruption()
                 within = None if self._is_wrapped(pod) else self._enforce_timeout()
                 self._say(diagnosis.lost_node(pod) or self._ending() or self._held)

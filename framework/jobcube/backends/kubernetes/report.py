@@ -20,10 +20,15 @@ class Report(Struct, frozen=True):
     outputs_size: int
     outputs_md5: str
     inline_outputs: str  # In base64, when they are small.
-    oom_kills: int
+    oom_kills: int | None  # None where the container cannot see its cgroup.
     usage: Usage
     started_at: float | None
     finished_at: float | None
+
+    @property
+    def is_success(self) -> bool:
+        """Beyond doubt: nothing that the kubelet may say of the container can change it."""
+        return self.oom_kills == 0 and judge(self.record, None).ending is Ending.SUCCEEDED
 
     def verified(self, outputs: bytes | None) -> bytes | None:
         """The outputs, if these are they."""
@@ -54,7 +59,7 @@ def parse_report(text: str) -> Report | None:
         outputs_size=numbers.get("outputs", 0),
         outputs_md5=words.get("md5", ""),
         inline_outputs=words.get("inline", ""),
-        oom_kills=numbers.get("oom_kill", 0),
+        oom_kills=numbers.get("oom_kill"),
         usage=Usage(numbers.get("memory"), numbers.get("usage_usec", 0) / 1e6 or None),
         started_at=diagnosis.seconds(f"{words.get('started')}Z"),
         finished_at=diagnosis.seconds(f"{words.get('finished')}Z"),

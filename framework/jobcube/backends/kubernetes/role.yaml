@@ -14,7 +14,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
-  # For the cache, downloads, large `files` and large logs.
+  # For the cache, downloads, large `files`, large logs and the results of brief steps.
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]

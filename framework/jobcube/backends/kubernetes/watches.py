@@ -1,13 +1,24 @@
 """One watch per kind of object for a whole run, sorted into a feed for each attempt."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import aclosing, suppress
+from enum import Enum
 
 from jobcube.backends.kubernetes import labels
 from jobcube.backends.kubernetes.api import EVENTS, PODS, Object, Resource
 from jobcube.backends.kubernetes.client import Client
 from jobcube.errors import JobcubeError
+
+
+class Events(Enum):
+    """They carry no labels, so each of these watches a kind of event in the whole namespace."""
+
+    WARNINGS = "type=Warning"
+    STARTS = "reason=Started"
+
+
+Watched = Resource | Events
 
 
 def replica_of(pod: Object) -> tuple[str, int]:
@@ -24,6 +35,7 @@ class Feed:
         self.pods: dict[str, Object] = {}  # This and the next two are by UID.
         self.owners: dict[str, Object] = {}  # Jobs, or an operator's resource.
         self.warnings: dict[str, Object] = {}  # The latest warning event about each object.
+        self.started: set[tuple[str, str]] = set()  # Containers, by pod and field path, if STARTS is watched.
         self.gone: set[str] = set()
         self.first_pods: dict[tuple[str, int], str] = {}
         self.listings = 0  # Counts the times that a watch on owners began afresh.
@@ -56,6 +68,15 @@ class Feed:
         """The replica's first pod. One that a controller makes in its place is not the same attempt."""
         return self.pods.get(self.first_pods.get((role, index), ""))
 
+    def owner(self, role: str) -> Object | None:
+        """Each Indexed Job makes the pods of one role, and an operator's resource those of all."""
+        for uid, owner in self.owners.items():
+            of_its_pods = owner["spec"].get("template", {}).get("metadata", {}).get("labels", {})
+            live = uid not in self.gone and "deletionTimestamp" not in owner["metadata"]
+            if of_its_pods.get(labels.ROLE, role) == role and live and self.is_own(uid):
+                return owner
+        return None
+
     def live_pods(self) -> list[Object]:
         return [pod for uid, pod in self.pods.items() if uid not in self.gone]
 
@@ -74,7 +95,7 @@ class Watches:
         self._client, self._run = client, run
         self._feeds: dict[str, Feed] = {}
         self._attempts: dict[str, str] = {}  # By UID: a deletion that was missed is reported without labels.
-        self._watches: dict[Resource, tuple[asyncio.Task[None], asyncio.Future[JobcubeError | None]]] = {}
+        self._watches: dict[Watched, tuple[asyncio.Task[None], asyncio.Future[JobcubeError | None]]] = {}
         client.connection.on_outage = self._wake_all
 
     def feed(self, attempt: str) -> Feed:
@@ -88,7 +109,7 @@ class Watches:
     def has_seen(self, uid: str) -> bool:
         return uid in self._attempts
 
-    def start(self, resource: Resource) -> asyncio.Future[JobcubeError | None]:
+    def start(self, resource: Watched) -> asyncio.Future[JobcubeError | None]:
         """The future ends with the first listing, or with the reason why there can be none."""
         if resource not in self._watches:
             listed = asyncio.get_running_loop().create_future()
@@ -106,25 +127,31 @@ class Watches:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _watch(self, resource: Resource, listed: asyncio.Future[JobcubeError | None]) -> None:
-        take: Callable[[Resource, str, Object], None] = self._take
-        selector = {"labels": f"{labels.RUN}={self._run}"}
-        if resource == EVENTS:  # Events carry no labels.
-            take, selector = self._take_event, {"fields": "type=Warning"}
+    async def _watch(self, watched: Watched, listed: asyncio.Future[JobcubeError | None]) -> None:
+        if isinstance(watched, Events):
+            changes = self._client.watch(EVENTS, fields=watched.value)
+        else:
+            changes = self._client.watch(watched, labels=f"{labels.RUN}={self._run}")
         try:
-            async with aclosing(self._client.watch(resource, **selector)) as changes:
+            async with aclosing(changes):
                 async for change, item in changes:
-                    if change != "SYNCED":
-                        take(resource, change, item)
-                        continue
-                    if not listed.done():
-                        listed.set_result(None)
-                    for feed in self._feeds.values() if resource not in (PODS, EVENTS) else ():
-                        feed.listings += 1
-                    self._wake_all()
+                    if change == "SYNCED":
+                        self._take_listing(watched, listed)
+                    elif isinstance(watched, Resource):
+                        self._take(watched, change, item)
+                    elif change != "DELETED":
+                        self._take_event(watched, item)
         except JobcubeError as error:
             if not listed.done():
                 listed.set_result(error)
+
+    def _take_listing(self, watched: Watched, listed: asyncio.Future[JobcubeError | None]) -> None:
+        if not listed.done():
+            listed.set_result(None)
+        if isinstance(watched, Resource) and watched != PODS:
+            for feed in self._feeds.values():
+                feed.listings += 1
+        self._wake_all()
 
     def _take(self, resource: Resource, change: str, item: Object) -> None:
         metadata = item["metadata"]
@@ -149,17 +176,19 @@ class Watches:
                 feed.owners[uid] = item
         feed.wake()
 
-    def _take_event(self, _: Resource, change: str, event: Object) -> None:
+    def _take_event(self, kind: Events, event: Object) -> None:
         about = event.get("involvedObject", {})
         name = about.get("name", "")
         while name and name not in self._feeds:  # Every object is named after its attempt.
             name = name.rpartition("-")[0]
-        if name and change != "DELETED":
-            feed = self._feeds[name]
-            earlier = feed.warnings.get(about.get("uid"), {})
-            if (earlier.get("lastTimestamp") or "") <= (event.get("lastTimestamp") or "~"):
-                feed.warnings[about.get("uid")] = event
-                feed.wake()
+        if not name:
+            return
+        feed, uid = self._feeds[name], about.get("uid")
+        if kind is Events.STARTS:
+            feed.started.add((uid, about.get("fieldPath")))
+        elif (feed.warnings.get(uid, {}).get("lastTimestamp") or "") <= (event.get("lastTimestamp") or "~"):
+            feed.warnings[uid] = event
+        feed.wake()
 
     def _wake_all(self) -> None:
         for feed in self._feeds.values():
