@@ -194,7 +194,7 @@ async def test_a_slot_adopted_while_its_work_is_looked_at_is_not_reaped(site):
 
 async def test_a_permanent_holder_outlives_its_runner_until_its_work_has_ended(site):
     deployer = site.runner()
-    await Ask(deployer, ticket("service", permanent=True), [V100]).granted()
+    await deployer.hold(ticket("service", permanent=True), ON_V100)
     await deployer.close()
     ask = await Ask(site.runner(WATCHFUL), ticket("next"), [V100]).waits("of which services hold 1")
     assert site.snapshot().holders[0].runner == "none"

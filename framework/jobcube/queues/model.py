@@ -21,7 +21,7 @@ class Ticket(Struct, frozen=True, kw_only=True):
     priority: int = 0  # Higher goes first.
     where: str = ""  # Whatever another runner needs to find the work. The queues never read it.
     group: str = ""  # Waiting tickets of one group share their options, and `Queues.update` replaces them.
-    permanent: bool = False  # Once granted it has no runner, and is held until its work has ended.
+    permanent: bool = False  # For `Queues.hold`: it has no runner, and is held until its work has ended.
 
 
 class Option(Struct, frozen=True, kw_only=True):

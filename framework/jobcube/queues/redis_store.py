@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import redis
+from redis.connection import parse_url
 
 from jobcube.errors import InvalidInput
 from jobcube.queues.model import Unreachable
@@ -28,36 +29,38 @@ RETURN_SECONDS = 2.0  # Runners that lost their connection try again several tim
 Command = tuple[str | bytes | int, ...]
 
 
+def _connection_settings(url: str) -> tuple[Any, dict[str, Any]]:
+    parts = urlsplit(url)
+    if "@" in parts.path + parts.fragment or ("@" in parts.query and "=" not in parts.query):
+        raise ValueError  # The start of the password would be taken for the host.
+    if parts.scheme != "unix" and not re.fullmatch(r"/?\d*/?", parts.path):
+        raise ValueError  # redis-py would silently use database 0.
+    defaults: dict[str, Any] = {"socket_connect_timeout": TIMEOUT, "socket_timeout": TIMEOUT}
+    if parts.scheme != "unix":
+        defaults["socket_keepalive"] = True
+    if parts.scheme == "rediss":
+        defaults["ssl_check_hostname"] = True  # Off by default before redis-py 6.
+    # A health check would reconnect unseen, and replies are read as the bytes and lists of protocol 2.
+    fixed = {"health_check_interval": 0, "retry_on_timeout": False, "decode_responses": False, "protocol": 2}
+    options = defaults | parse_url(url) | fixed  # type: ignore[no-untyped-call]
+    return options.pop("connection_class", redis.Connection), options
+
+
 class RedisStore:
     def __init__(self, url: str) -> None:
         try:
-            parts = urlsplit(url)
-            if "@" in parts.path + parts.fragment or (parts.query.count("@") and "=" not in parts.query):
-                raise ValueError  # The start of the password would be taken for the host.
-            if parts.scheme != "unix" and not re.fullmatch(r"/?\d*/?", parts.path):
-                raise ValueError  # redis-py would silently use database 0.
-            pool = redis.ConnectionPool.from_url(url)
-            given = pool.connection_kwargs
-            common = {"socket_connect_timeout": TIMEOUT, "socket_timeout": TIMEOUT, **given, "protocol": 2}
-            common = {key: value for key, value in common.items() if "maint" not in key}
-            common |= {"retry_on_timeout": False, "decode_responses": False, "health_check_interval": 0}
-            if parts.scheme != "unix":
-                common["socket_keepalive"] = True
-            if parts.scheme == "rediss":
-                common.setdefault("ssl_check_hostname", True)  # Off by default before redis-py 6.
-            self._connection: Any = pool.connection_class(**common)
-            self._new_listener: Callable[[], Any] = lambda: pool.connection_class(
-                **common | {"socket_timeout": None}
-            )
+            self._connection_class, self._options = _connection_settings(url)
+            self._connection: Any = self._connection_class(**self._options)
         except (ValueError, TypeError, redis.RedisError):
             # The library's own message can quote the password.
             raise InvalidInput(
                 "the setting 'redis' is not a URL like redis://:PASSWORD@HOST:6379/0 (rediss:// for TLS); "
                 "percent-encode any of / ? # [ ] in the password"
             ) from None
+        parts = urlsplit(url)
         self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        self._password: str | None = given.get("password")
-        self._everyone = f"{WAKE}all:{given.get('db', 0)}"  # Channels are common to all databases.
+        self._password: str | None = self._options.get("password")
+        self._everyone = f"{WAKE}all:{self._options.get('db', 0)}"  # Channels are common to all databases.
         self._listener: Any = None
         self._boot: str | None = None  # None while disconnected.
         self._version: bytes | None = None
@@ -146,7 +149,7 @@ class RedisStore:
     def listen(self, runner: str, woken: Callable[[], None]) -> None:
         if self._listener:
             return
-        listener = self._listener = self._new_listener()
+        listener = self._listener = self._connection_class(**self._options | {"socket_timeout": None})
         subscribed = threading.Event()
         failures: list[Exception] = []
 
