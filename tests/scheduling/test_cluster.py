@@ -12,6 +12,8 @@ from jobcube.placement.quantities import parse_quantity
 from tests.placement.builders import limits
 from tests.support import wait_for, write
 from tests.support.cluster import BUSYBOX
+from tests.training.conftest import crds, operator, real_operator  # noqa: F401
+from tests.training.steps import TF, TORCH, step
 
 pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("advertised")]
 
@@ -84,16 +86,16 @@ def test_sixty_steps_of_three_runners_keep_every_limit(jobcube, namespace, redis
     listed = wait_for(
         lambda: redis_server.client().lrange("task_queue_v100", 0, -1), "waiting steps in Redis"
     )
-    assert "[" in str(listed[0])
+    assert json.loads(listed[0])["step"].partition("[")[0] in kinds
 
     spans = []
     for user, runner in runners.items():
         report = json.loads(runner.communicate(timeout=280)[0])
         assert report["state"] == "succeeded", report
-        for name, step in report["steps"].items():
+        for name, result in report["steps"].items():
             if name not in kinds:
                 _, _, cards, acceptable = kinds[name.partition("[")[0]]
-                outputs, gpu_type = step["outputs"], step["gpu_type"]
+                outputs, gpu_type = result["outputs"], result["gpu_type"]
                 assert gpu_type in acceptable
                 assert outputs["node"] == NODES[gpu_type]
                 spans.append(Span(user, gpu_type, cards, float(outputs["began"]), float(outputs["ended"])))
@@ -130,6 +132,52 @@ def test_a_killed_runners_job_keeps_its_slot_even_when_redis_forgets(
     assert len(namespace.get("jobs")) == 1
     (tmp_path / "gate" / "go").touch()
     jobcube.wait_for("succeeded")
+
+
+@pytest.mark.parametrize("way", ["indexed", "operator"])
+def test_the_replicas_of_a_training_step_take_their_cards_together(jobcube, namespace, request, way):
+    if way == "operator":
+        request.getfixturevalue("operator")
+    namespace.configure(kubernetes={"training": way}, gpu_types={A100: {"max_gpus": 3}})
+    # No replica ends before all three have met, and the two steps have room only in turn.
+    meet = """
+        touch "$JOBCUBE_STEP_DIR/$(hostname)"
+        until [ "$(ls "$JOBCUBE_STEP_DIR" | wc -l)" = 3 ]; do sleep 0.1; done
+        echo "$K8S_NODE_NAME has $TASK_RESOURCE_GPU"
+    """
+    size = {"cpu": 0.1, "memory": "64Mi", "gpu": "1(A100)"}
+    steps = {
+        "torch": step(TORCH, meet, {"num_worker": 3}, resources=size),
+        "tf": step(TF, meet, {"num_worker": 2, "num_ps": 1}, resources=size),
+    }
+    results = jobcube.json("run", write("p.yaml", {"steps": steps}))["steps"]
+
+    assert jobcube("logs", "last", "torch").stdout.count("node-3 has 1") == 3
+    log = jobcube("logs", "last", "tf").stdout
+    assert (log.count("node-3 has 1"), log.count(" has 0")) == (2, 1)  # A parameter server takes no card.
+    first, second = sorted(results.values(), key=lambda result: result["started_at"])
+    assert first["gpu_type"] == second["gpu_type"] == A100
+    assert first["finished_at"] <= second["started_at"]
+    assert jobcube.json("queue")["holders"] == []
+
+
+@pytest.mark.usefixtures("crds")
+def test_a_job_whose_operator_has_made_no_pod_yet_counts_when_redis_forgets(jobcube, namespace, redis_server):
+    namespace.configure(redis=redis_server.url, gpu_types={A100: {"max_gpus": 2}})
+    training = step(TORCH, "sleep 600", {"num_worker": 2}, resources={"cpu": 0.1, "gpu": 1})
+    runner = jobcube.start("run", pipeline("first", a=training))
+    wait_for(lambda: namespace.get("pytorchjobs"), "the job")
+    runner.kill()
+    runner.wait()
+    redis_server.restart(keep_data=False)
+    second = jobcube.json("run", pipeline("second", a=gpu_step(1)), "--detach")["id"]
+
+    def reason():
+        return jobcube.json("status", second)["steps"]["a"]["reason"] or ""
+
+    wait_for(lambda: "has 2 of 2 GPUs in use" in reason(), "the job to be counted")
+    namespace.kubectl("delete", "pytorchjobs", "--all")
+    jobcube.wait_for("succeeded", run=second)
 
 
 def test_cards_of_other_pods_count(jobcube, namespace):
@@ -186,7 +234,7 @@ def test_the_impossible_is_refused_before_any_step_starts(jobcube, namespace):
         "memory": ({"run": "true", "resources": {"memory": "64Ti"}}, "the pod asks for 64Ti"),
         "gang": (training | {"args": {"command": "true", "num_worker": 3}}, "only 2 of the 3 replicas fit"),
     }
-    steps = {name: step for name, (step, _) in cases.items()}
+    steps = {name: case for name, (case, _) in cases.items()}
     path = pipeline("p", fine=gpu_step("1(V100)"), elastic=gpu_step("4(H100)"), **steps)
     lines = jobcube("run", path, code=2).stderr.splitlines()
     assert len(lines) == len(cases), lines

@@ -5,7 +5,7 @@ Whether the new version stays is decided on release, from the stored outcome, so
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -16,10 +16,9 @@ from jobcube.errors import Conflict, Forbidden, InvalidInput, JobcubeError
 from jobcube.kinds.service import UNNAMED, serving
 from jobcube.resources import Placement
 from jobcube.scheduling import Scheduler
-from jobcube.scheduling.offers import Request
+from jobcube.scheduling.offers import Request, Waiting
 from jobcube.workload import Attempt, Ending, Outcome, Task, Workload
 
-Waiting = Callable[[str | None, str], None]
 _LOOK_SECONDS = 0.5  # While a step waits, between looks at what other runs have done to its service.
 _OVERTAKEN = Outcome(Ending.NEVER_STARTED, "another run changed the service first")
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from jobcube.backends.base import Backend
 from jobcube.backends.kubernetes.api import NODES, PODS
-from jobcube.backends.kubernetes.client import Client
+from jobcube.backends.kubernetes.backend import KubernetesBackend
 from jobcube.config import Config
 from jobcube.config.gpus import GpuType
 from jobcube.errors import InvalidInput
@@ -18,9 +18,10 @@ from jobcube.placement.inventory import Cluster, recovered
 from jobcube.placement.manifests import Pods, pods_of
 from jobcube.placement.objects import Item, reserved
 from jobcube.placement.picking import Pool, pick_for_all, pools_of
-from jobcube.queues.model import Option
+from jobcube.queues.model import Grant, Option, Ticket
 from jobcube.resources import Placement
-from jobcube.scheduling.holders import cluster_id
+from jobcube.scheduling.cluster_holders import cluster_id, list_holders
+from jobcube.scheduling.holders import Place
 from jobcube.scheduling.offers import Offer, Offers, Request, cpu_offer
 from jobcube.scheduling.view import NO_NODE_RIGHTS, Follower, holder_of, read_cluster, webhook_works
 from jobcube.workload import Workload
@@ -62,29 +63,37 @@ def preview(config: Config, request: Request) -> Placement:
 
 
 class ClusterSite:
-    def __init__(self, client: Client, backend: Backend, store: str, context: str | None) -> None:
+    def __init__(self, backend: Backend, store: str, context: str | None) -> None:
+        assert isinstance(backend, KubernetesBackend)
         self.warnings: list[str] = []
-        self._client = client
-        self._backend = backend
-        self._store = store
+        self._backend, self._client = backend, backend.client
+        self._store, self._context = store, context
         self._cluster = Cluster(nodes=None)
-        self._read = False
-        self._context = context
-        self._id = ""  # Known once a step wants a GPU.
-        self._reading = asyncio.Lock()
+        self._id = ""  # Known once a step wants a slot.
+        self._knows_nodes = self._knows_gpus = False
+        self._reading, self._identifying = asyncio.Lock(), asyncio.Lock()
         self._follower: Follower | None = None
 
     async def prepare(self, request: Request) -> None:
         async with self._reading:
-            if not self._read:
+            if not self._knows_nodes:
                 self._cluster = await read_cluster(self._client)
-                self._read = True
+                self._knows_nodes = True
                 if self._cluster.nodes is None:
                     self.warnings.append(NO_NODE_RIGHTS)
-            if request.gpus and not self._id:
+            if request.gpus and not self._knows_gpus:
                 if self._cluster.has_hami:
                     self._cluster.webhook_works = await webhook_works(self._client)
-                self._id = await cluster_id(self._client, self._context)
+                await self.place()
+                self._knows_gpus = True
+
+    async def place(self) -> Place:
+        async with self._identifying:
+            self._id = self._id or await cluster_id(self._client, self._context)
+        return Place("kubernetes", self._id, self._client.namespace, self._context)
+
+    async def holders(self) -> list[tuple[Ticket, Grant]]:
+        return await list_holders(self._client, await self.place(), self._store)
 
     async def follow(self, changed: Callable[[], None], *, usage: bool) -> None:
         if self._cluster.nodes is None:
@@ -110,7 +119,7 @@ class ClusterSite:
         for pool in pools:
             pods = self._pods(request, placement_in(pool, request))
             if reasons := self._impossible(pods, request, pool.gpu_type.scales_from_zero):
-                refused.append(f"{pool.name}: " * (pool.name != UNNAMED) + "; ".join(_about(pool, reasons)))
+                refused.append(_refusal(pool, reasons))
             else:
                 possible.append((pool, pods))
         # With no other type to turn to, a pod is best off waiting in the cluster's own queue.
@@ -153,11 +162,8 @@ class ClusterSite:
         without_us = judge(pods, foreign)
         if without_us.verdict != "fits":
             return replace(option, blocked=f"other pods hold it ({without_us.reasons[0]})")
-        blocked = None
-        if (
-            option.capacity - _held(pool, everyone) >= option.gpus
-            and (now := judge(pods, everyone)).verdict != "fits"
-        ):
+        blocked, free = None, option.capacity - _held(pool, everyone)
+        if free >= option.gpus and (now := judge(pods, everyone)).verdict != "fits":
             blocked = f"it has free cards, but no room ({now.reasons[0]})"
         capacity = max(option.gpus, option.capacity - _held(pool, foreign))
         return replace(option, capacity=capacity, blocked=blocked, drains=bool(blocked))
@@ -167,10 +173,11 @@ class ClusterSite:
         return not (slot and slot.counts_in(self._store, pod.metadata.namespace == self._client.namespace))
 
 
-def _about(pool: Pool, reasons: list[str]) -> list[str]:
+def _refusal(pool: Pool, reasons: list[str]) -> str:
     """That other nodes lack the type's own labels is news only when all do."""
     own = [f"lacks the label {key}={value}," for key, value in pool.selector.items()]
-    return [reason for reason in reasons if not any(label in reason for label in own)] or reasons
+    text = "; ".join([reason for reason in reasons if not any(label in reason for label in own)] or reasons)
+    return text if pool.name == UNNAMED else f"{pool.name}: {text}"
 
 
 def _held(pool: Pool, cluster: Cluster) -> float:

@@ -1,16 +1,23 @@
 """What the scheduler asks of the place where steps run: this machine, or a cluster."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+import msgspec
 from msgspec import Struct
 
 from jobcube.config import Config
-from jobcube.queues.model import Grant, Option
+from jobcube.queues.model import Grant, Option, Ticket
 from jobcube.resources import GpuRequest, Placement
 from jobcube.workload import Attempt, Role, Task
 
+if TYPE_CHECKING:
+    from jobcube.scheduling.holders import Place
+
 CPU_QUEUE = "cpu-queue"
+
+Findings = list[tuple[str | None, str, bool]]  # (step, message, is_warning).
+Waiting = Callable[[str | None, str], None]  # Hears a step's queue and reason as they change.
 
 
 class Request(Struct, frozen=True):
@@ -27,6 +34,21 @@ class Request(Struct, frozen=True):
     @property
     def gpus(self) -> list[GpuRequest]:
         return [role.resources.gpu for role in self.gpu_roles]
+
+    @property
+    def names_types(self) -> bool:
+        return any(gpu.types for gpu in self.gpus)
+
+    @property
+    def shape(self) -> str:
+        """All that decides where it may run."""
+        task = self.task
+        escapes = {
+            key: value for key, value in task.env.items() if key.startswith(("NVIDIA_VIS", "CUDA_DIS"))
+        }
+        update = self.replaces and self.attempt.name  # No two updates add the same room.
+        parts = (task.kind, self.attempt.roles, task.queue, task.node_selector, task.pod, escapes)
+        return msgspec.json.encode((*parts, self.owner, update)).decode()
 
 
 class Offer(Struct, frozen=True):
@@ -52,6 +74,11 @@ class Site(Protocol):
         """Keep that knowledge fresh. With `usage`, also learn which cards others hold."""
 
     def offers(self, config: Config, request: Request) -> Offers: ...
+
+    async def place(self) -> "Place": ...
+
+    async def holders(self) -> list[tuple[Ticket, Grant]]:
+        """The slots of the work that is alive there, for a queue store that is new or has lost its data."""
 
     async def close(self) -> None: ...
 

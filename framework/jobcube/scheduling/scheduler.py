@@ -1,7 +1,7 @@
 """One run's door to the queues and the GPUs."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from jobcube.errors import InvalidInput
 from jobcube.kinds.service import serving
 from jobcube.queues.model import Unreachable
 from jobcube.resources import Placement, Resources
-from jobcube.scheduling.offers import Request, cpu_offer
+from jobcube.scheduling.offers import Findings, Request, Waiting, cpu_offer
 from jobcube.workload import Attempt, Task, Workload
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ class Scheduler:
         self._config: Config | None = None
         self._store_fault: Unreachable | None = None
 
-    async def check(self, workloads: Sequence[Workload]) -> list[tuple[str | None, str, bool]]:
-        """(step, message, is_warning). A message that is no warning says why the step could never start."""
+    async def check(self, workloads: Sequence[Workload]) -> Findings:
+        """A message that is no warning says why the step could never start."""
         config = await self._settings()
-        findings: list[tuple[str | None, str, bool]] = []
+        findings: Findings = []
         for workload in workloads:
             request = Request(workload.attempt, workload.task)
             if self._needs_judging(config, request):
@@ -56,13 +56,11 @@ class Scheduler:
 
         return preview(self._config or self._read_settings(), request)
 
-    async def admit(
-        self, attempt: Attempt, task: Task, waiting: Callable[[str | None, str], None]
-    ) -> Placement:
+    async def admit(self, attempt: Attempt, task: Task, waiting: Waiting) -> Placement:
         """Wait for a slot for all replicas. Raises InvalidInput for what `check` would refuse."""
         return await self._admit(Request(attempt, task), waiting)
 
-    async def admit_service(self, request: Request, waiting: Callable[[str | None, str], None]) -> Placement:
+    async def admit_service(self, request: Request, waiting: Waiting) -> Placement:
         """An update may be waiting for the version that it replaces, so it waits only briefly."""
         if not (request.replaces and request.gpus):
             return await self._admit(request, waiting)
@@ -92,14 +90,14 @@ class Scheduler:
         if any(attempt and attempt.placement.slot for attempt in (winner, loser)):
             await self._admission.hand_over(owner, winner, loser)
 
-    async def _admit(self, request: Request, waiting: Callable[[str | None, str], None]) -> Placement:
+    async def _admit(self, request: Request, waiting: Waiting) -> Placement:
         config, task = await self._settings(), request.task
         while self._store_fault and (request.gpus or task.queue):  # Its type or queue may be a stored one.
             waiting(task.queue, f"{self._store_fault}; trying again")
             await asyncio.sleep(_RETRY_SECONDS)
             config = await asyncio.to_thread(self._read_settings)
             if self._admitting:
-                self._admission.config = config
+                self._admission.judge.config = config
         if self._needs_judging(config, request):
             await self._admission.require_possible(request, waiting)
         if not self._takes_a_slot(config, request):
@@ -139,7 +137,7 @@ class Scheduler:
     async def _settings(self) -> Config:
         """The files, under what administrators have stored."""
         if self._admitting:
-            return self._admission.config
+            return self._admission.judge.config
         if self._config is None and self._files.redis:
             return await asyncio.to_thread(self._read_settings)
         return self._config or self._read_settings()

@@ -61,7 +61,7 @@ async def standing(config: Config, home: Path) -> list[Holder]:
 
     async def stands(holder: Holder) -> bool:
         with suppress(JobcubeError):  # What cannot be seen keeps its slot.
-            if await holders.has_ended(config, holders.Place("", "", ""), holder.ticket):
+            if await holders.has_ended(config, holder.ticket):
                 with suppress(JobcubeError):  # Someone else has just freed it.
                     await asyncio.to_thread(queues.free, config, home, holder.ticket.id)
                 return False
