@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from jobcube import pipelines
 from jobcube.config import load_config
 from jobcube.engine.requests import Changes, Options
+from jobcube.errors import InvalidInput
 from jobcube.pipelines.model import Pipeline
 from jobcube.remote import find_server, open_runs
 from jobcube.runs import Runs, Started
@@ -51,6 +52,8 @@ def run(
     detach: bool = False,
 ) -> RunReport:
     """Run a pipeline to its end, or with `detach` just start it. A failure is a `state`, not an error."""
+    if parallelism is not None and not (isinstance(parallelism, int) and parallelism >= 1):
+        raise InvalidInput(f"parallelism must be a whole number, 1 or more, not {parallelism!r}")
     runs = _runs(config, backend)
     source = pipeline if isinstance(pipeline, Pipeline | Mapping) else Path(pipeline)
     options = Options(parallelism=parallelism, use_cache=cache, use_gpus=gpus)
@@ -72,13 +75,13 @@ def resume(
     return _see_through(runs, runs.resume(run, changes, detach=detach), detach)
 
 
-def status(run: str, *, wait: bool = False) -> RunReport:
-    runs = _runs()
+def status(run: str, *, wait: bool = False, config: File | None = None) -> RunReport:
+    runs = _runs(config)
     return runs.wait(runs.find(run)) if wait else runs.report(run)
 
 
-def logs(run: str, step: str | None = None) -> str:
-    runs = _runs()
+def logs(run: str, step: str | None = None, *, config: File | None = None) -> str:
+    runs = _runs(config)
     items = runs.watch(runs.find(run), step=step, follow=False)
     pieces = (item.text for item in items if isinstance(item, LogText))
     return "".join(codecs.iterdecode(pieces, "utf-8", errors="replace"))

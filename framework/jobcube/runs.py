@@ -16,7 +16,7 @@ from msgspec import Struct
 from jobcube.engine.requests import Changes, Options
 from jobcube.errors import Conflict, Problem
 from jobcube.store import reports
-from jobcube.store.feed import Feed, LogText, last_lines
+from jobcube.store.feed import Feed, LogText, log_ending
 from jobcube.store.ownership import await_no_owner, has_owner, wake_owner
 from jobcube.store.records import CANCEL_FINALLY, CANCEL_STEPS, Event
 from jobcube.store.reports import RunReport, RunSummary
@@ -29,11 +29,12 @@ if TYPE_CHECKING:
     from jobcube.pipelines.model import Pipeline
 
 VIEWER_INTERVAL = 0.1
+Problems = list[Problem]  # Within `Runs`, `list` is a method.
 
 
 class Started(Struct, frozen=True):
     id: str
-    warnings: list[Problem]
+    warnings: Problems
     after: int = 0  # The last event from before this start.
 
 
@@ -65,9 +66,9 @@ class Runs:
     def report(self, name: str) -> RunReport:
         return reports.report(self._store, self._store.find_run(name))
 
-    def last_lines(self, run: str, step: str, count: int) -> tuple[str, ...]:
+    def log_ending(self, run: str, step: str) -> bytes:
         attempts = self._store.attempts(run, step)
-        return tuple(last_lines(self._store, attempts[-1], count) if attempts else ())
+        return log_ending(self._store, attempts[-1]) if attempts else b""
 
     def submit(
         self,
@@ -97,7 +98,7 @@ class Runs:
         after = self._store.last_event(run)
         return Started(*self._host(lambda store: resume(store, run, config, changes), detach), after)
 
-    def _host(self, start: Starter, detach: bool) -> tuple[str, Any]:
+    def _host(self, start: Starter, detach: bool) -> tuple[str, Problems]:
         from jobcube.engine.hosting import Host
 
         host = Host(self.home, start, detach=detach)
@@ -121,7 +122,10 @@ class Runs:
         while follow and (not host.done.is_set() if host else has_owner(folder)):
             yield from feed.poll()
             yield None
-            (host.done.wait if host else time.sleep)(VIEWER_INTERVAL)
+            if host:
+                host.done.wait(VIEWER_INTERVAL)
+            else:
+                time.sleep(VIEWER_INTERVAL)
         yield from feed.poll(last=True)
 
     def wait(self, run: str) -> RunReport:
@@ -161,7 +165,7 @@ class Runs:
 
         config = self.config
 
-        async def start(store: Store) -> tuple[Runner, Any]:
+        async def start(store: Store) -> tuple[Runner, Problems]:
             return adopt(store, run, config), []
 
         try:

@@ -8,7 +8,8 @@ from jobcube.config import load_config
 from jobcube.engine.plan import Plan
 from jobcube.errors import InvalidInput
 from jobcube.folders import ServerFolder
-from jobcube.server.carrier import Carrier
+from jobcube.server.terms import Terms
+from jobcube.store.store import Store
 from tests.support import wait_for, write
 
 POLICY = {
@@ -40,20 +41,21 @@ KINDS = {
 
 @pytest.fixture
 def manifests(home):
+    ServerFolder(home).root.mkdir(parents=True)
+
     def render(step, training="auto", volume="work(pvc)", **keys):
         cluster = {"workspace": volume, "training": training}
         settings = {"backend": "kubernetes", "kubernetes": cluster, "serve": {"policy": POLICY}}
         config = load_config(write("settings.yaml", settings))
-        ServerFolder(home).root.mkdir(parents=True, exist_ok=True)
-        carrier = Carrier(config, home, "")
         pipeline = pipelines.load({"steps": {"a": {"image": "python:3"} | step}} | keys, config)
-        hooks = carrier.hooks(config, "abcdefghjk", "vision")
+        hooks = Terms(config, lambda: store, "").hooks(config, "abcdefghjk", "vision")
         plan = Plan(
             pipeline, {}, config, run="abcdefghjk", user="vision", home=home, submitted_at=0, hooks=hooks
         )
         return list(plan.manifests())
 
-    return render
+    with Store(home) as store:
+        yield render
 
 
 def main(**keys):

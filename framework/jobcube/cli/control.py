@@ -14,7 +14,7 @@ from jobcube.cli.options import (
     config_option,
     current_runs,
     json_option,
-    print_json,
+    print_result,
     run_argument,
     server_option,
 )
@@ -27,24 +27,27 @@ from jobcube.units import parse_duration
 PATIENCE = 3.0  # Seconds.
 
 
+def _waits_for(report: RunReport) -> str:
+    waits = [
+        f"{name}: {step.reason or step.state}"
+        for name, step in report.steps.items()
+        if not step.state.finished and step.state is not State.WAITING
+    ]
+    return "; ".join(waits[:3]) or f"the run: {report.reason or report.state}"
+
+
 def _cancel(runs: AnyRuns, run: str, force: bool = False) -> RunReport:
     """If it takes long, as on a lost node, say what it waits for."""
     ended, viewer = threading.Event(), current_runs()
 
     def explain() -> None:
-        said: list[str] = []
+        said = ""
         while not ended.wait(PATIENCE):
             with suppress(JobcubeError):
                 report = viewer.report(run)
-                steps = ((name, step) for name, step in report.steps.items() if not step.state.finished)
-                waits = [
-                    f"{name}: {step.reason or step.state}"
-                    for name, step in steps
-                    if step.state is not State.WAITING
-                ]
-                waits = waits[:3] or [f"the run: {report.reason or report.state}"]
-                if waits != said and not report.state.finished:
-                    click.echo(f"waiting for {'; '.join(said := waits)}", err=True)
+                if not report.state.finished and _waits_for(report) != said:
+                    said = _waits_for(report)
+                    click.echo(f"waiting for {said}", err=True)
 
     threading.Thread(target=explain, daemon=True).start()
     try:
@@ -63,7 +66,7 @@ def cancel(run: str, force: bool, as_json: bool) -> None:
     """Stop a run's steps, run its `finally` steps, and wait until it has ended."""
     runs = current_runs()
     report = _cancel(runs, runs.find(run), force)
-    print_json(report) if as_json else click.echo(wording.headline(report))
+    print_result(as_json, report, wording.headline(report))
 
 
 @click.command()
@@ -99,15 +102,11 @@ def clean(names: tuple[str, ...], older_than: float | None, cache: bool, yes: bo
     runs, before = current_runs(), time.time() - (older_than or 0)
     if cache:
         count = runs.delete_cache(before)
-        print_json({"deleted": count}) if as_json else click.echo(f"deleted {count} cached results")
+        print_result(as_json, {"deleted": count}, f"deleted {count} cached results")
         return
-    kept = {}
+    kept: dict[str, str] = {}
     if names:
-        chosen = [runs.report(name) for name in names]
-        for run in chosen:
-            if not run.has_runner:
-                _cancel(runs, run.id)
-        doomed = list(dict.fromkeys(run.id for run in chosen))
+        doomed = _stop_abandoned(runs, names)
     else:
         doomed = [run.id for run in runs.list(finished_before=before, user=runs.user)]
         kept = {run.id: run.reason or "it is running" for run in runs.list(state="running", user=runs.user)}
@@ -115,18 +114,25 @@ def clean(names: tuple[str, ...], older_than: float | None, cache: bool, yes: bo
             click.confirm(f"Delete {len(doomed)} runs with their workspaces and logs?", abort=True, err=True)
         if isinstance(runs, Runs):  # A server does this when it starts.
             runs.delete_unstored()
-    failed: dict[str, str] = {}
-    for run_id in doomed:
+    deleted, failed = [], False
+    for run in doomed:
         try:
-            runs.delete(run_id)
-        except InUse as error:
-            (failed if names else kept)[run_id] = str(error)
+            runs.delete(run)
+            deleted.append(run)
         except (JobcubeError, OSError) as error:
-            failed[run_id] = str(error)
-    deleted = [run_id for run_id in doomed if run_id not in failed and run_id not in kept]
-    for run_id, reason in (kept | failed).items():
-        click.echo(f"kept {run_id}: {reason}", err=True)
-    print_json({"deleted": deleted, "kept": kept | failed}) if as_json else click.echo(
-        f"deleted {len(deleted)} runs"
-    )
-    sys.exit(int(bool(failed)))
+            kept[run] = str(error)
+            if names or not isinstance(error, InUse):  # Unless it is named, a service's run is meant to stay.
+                failed = True
+    for run, reason in kept.items():
+        click.echo(f"kept {run}: {reason}", err=True)
+    print_result(as_json, {"deleted": deleted, "kept": kept}, f"deleted {len(deleted)} runs")
+    sys.exit(int(failed))
+
+
+def _stop_abandoned(runs: AnyRuns, names: tuple[str, ...]) -> list[str]:
+    """Cancel those of the named runs that have no runner, and return the ids of all."""
+    reports = {report.id: report for report in map(runs.report, names)}
+    for report in reports.values():
+        if not report.has_runner:
+            _cancel(runs, report.id)
+    return list(reports)

@@ -12,6 +12,7 @@ from jobcube.cli.options import (
     json_option,
     name_value_pairs,
     print_json,
+    print_result,
     print_table,
     server_option,
 )
@@ -55,10 +56,7 @@ def _on_catalogue(operation: str, *arguments: Any) -> Any:
 
 
 def _report(as_json: bool, changed: "NamedType", done: str) -> None:
-    if as_json:
-        print_json(changed)
-    else:
-        click.echo(f"{done} {changed.name}")
+    print_result(as_json, changed, f"{done} {changed.name}")
 
 
 def _of(used: float, limit: int | None) -> str:

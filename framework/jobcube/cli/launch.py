@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import socket
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,7 @@ def launch(folder: Path, words: tuple[str, ...]) -> None:
         os.environ.setdefault("JOBCUBE_HOME", scratch)
         if creator := os.environ.get("KFJ_CREATOR"):
             os.environ["LOGNAME"] = creator
-        run_pipeline(pipeline, Path(scratch))
+        sys.exit(run_pipeline(pipeline, Path(scratch)))
 
 
 def _pipeline(template: Template, given: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from jobcube.cli.wording import span
-from jobcube.store.feed import LogText
+from jobcube.store.feed import LogText, step_of
 from jobcube.store.records import Event, State
 from jobcube.store.reports import RunReport
 
@@ -34,7 +34,7 @@ class LiveView:
     def __init__(self, run: RunReport, *, stderr: bool) -> None:
         self._console = Console(stderr=stderr, highlight=False)
         self._steps = {name: (step.state, step.reason, time.time()) for name, step in run.steps.items()}
-        self._position = {name.partition("[")[0]: place for place, name in enumerate(run.steps)}
+        self._position = {step_of(name): place for place, name in enumerate(run.steps)}
         self._lines: list[Text] = []
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._live.start()
@@ -48,8 +48,8 @@ class LiveView:
                     Text.assemble((f"{item.source} | ", "dim"), Text.from_ansi(line.rstrip("\r")))
                 )
         elif item.step:
-            if "[" in item.step:
-                self._steps.pop(item.step.partition("[")[0], None)
+            if step_of(item.step) != item.step:  # Its instances take the step's place.
+                self._steps.pop(step_of(item.step), None)
             self._steps[item.step] = (State(item.state), item.reason, item.at)
         elif item.state == State.RUNNING and item.reason:
             self._lines.append(Text(f"run: {item.reason}", "yellow"))
@@ -90,4 +90,4 @@ class LiveView:
         return Group("", table, total)
 
     def _order(self, name: str) -> tuple[int, int, str]:
-        return self._position.get(name.partition("[")[0], 0), len(name), name
+        return self._position.get(step_of(name), 0), len(name), name

@@ -1,9 +1,8 @@
 """`jobcube queue`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
+from jobcube import queues
 from jobcube.cli.options import (
     config_option,
     current_config,
@@ -13,9 +12,9 @@ from jobcube.cli.options import (
     print_table,
     server_option,
 )
-
-if TYPE_CHECKING:
-    from jobcube.queues import Snapshot
+from jobcube.folders import state_home
+from jobcube.remote import segment
+from jobcube.units import format_duration
 
 WAITERS_SHOWN = 50
 RUNNER_NOTES = {"gone": "runner dead or stalled; frees once its work has ended", "none": "held until deleted"}
@@ -36,12 +35,7 @@ RUNNER_NOTES = {"gone": "runner dead or stalled; frees once its work has ended",
 @config_option
 def queue(show_all: bool, slot: str | None, as_json: bool) -> None:
     """Show who holds and who waits."""
-    from jobcube import queues
-    from jobcube.folders import state_home
-
     if server := current_server():
-        from jobcube.remote.connection import segment
-
         method, path = ("DELETE", f"/admin/slots/{segment(slot)}") if slot else ("GET", "/queues")
         snapshot = server.call(method, path, queues.Snapshot)
     else:
@@ -55,46 +49,42 @@ def queue(show_all: bool, slot: str | None, as_json: bool) -> None:
         _show(snapshot, len(snapshot.waiting) if show_all else WAITERS_SHOWN)
 
 
-def _show(snapshot: "Snapshot", most: int) -> None:
-    from jobcube.units import format_duration
-
-    def out_of(used: float, limit: int | None) -> str:
-        return f"{used:g}" if limit is None else f"{used:g} of {limit}"
-
+def _show(snapshot: queues.Snapshot, most: int) -> None:
     click.echo(f"Queues in {snapshot.store}\n")
     if snapshot.loads:
-        loads = [
-            (f"{x.scope} {x.name}", out_of(x.steps, x.max_concurrent), out_of(x.gpus, x.max_gpus), x.waiting)
-            for x in snapshot.loads
-        ]
-        print_table(("LIMIT", "STEPS", "GPUS", "WAITING"), loads)
+        print_table(("LIMIT", "STEPS", "GPUS", "WAITING"), map(_load_row, snapshot.loads))
         click.echo()
     if snapshot.holders:
-        holders = [
-            (
-                *(holder.ticket.user, holder.ticket.run, holder.ticket.step),
-                *(holder.grant.queue, holder.grant.gpu_type, f"{holder.grant.gpus:g}"),
-                format_duration(round(holder.seconds)),
-                f"{RUNNER_NOTES[holder.runner]} (slot {holder.ticket.id})" if holder.runner != "live" else "",
-            )
-            for holder in snapshot.holders
-        ]
-        print_table(("HOLDER", "RUN", "STEP", "QUEUE", "TYPE", "GPUS", "HELD", ""), holders)
+        header = "HOLDER", "RUN", "STEP", "QUEUE", "TYPE", "GPUS", "HELD", ""
+        print_table(header, map(_holder_row, snapshot.holders))
     else:
         click.echo("No step holds a slot.")
     click.echo()
     if snapshot.waiting:
-        waiting = [
-            (
-                ", ".join(f"{position} in {name}" for name, position in waiter.positions.items()) or None,
-                *(waiter.ticket.user, waiter.ticket.run, waiter.ticket.step, waiter.ticket.priority),
-                format_duration(round(waiter.seconds)),
-                waiter.reason,
-            )
-            for waiter in snapshot.waiting[:most]
-        ]
-        print_table(("POSITION", "USER", "RUN", "STEP", "PRIORITY", "WAITED", "REASON"), waiting)
+        columns = "POSITION", "USER", "RUN", "STEP", "PRIORITY", "WAITED", "REASON"
+        print_table(columns, map(_waiter_row, snapshot.waiting[:most]))
         if len(snapshot.waiting) > most:
             click.echo(f"and {len(snapshot.waiting) - most} more; --all lists them")
     else:
         click.echo("No step is waiting.")
+
+
+def _out_of(used: float, limit: int | None) -> str:
+    return f"{used:g}" if limit is None else f"{used:g} of {limit}"
+
+
+def _load_row(load: queues.Load) -> tuple[object, ...]:
+    steps, gpus = _out_of(load.steps, load.max_concurrent), _out_of(load.gpus, load.max_gpus)
+    return f"{load.scope} {load.name}", steps, gpus, load.waiting
+
+
+def _holder_row(holder: queues.Holder) -> tuple[object, ...]:
+    ticket, grant, held = holder.ticket, holder.grant, format_duration(round(holder.seconds))
+    note = "" if holder.runner == "live" else f"{RUNNER_NOTES[holder.runner]} (slot {ticket.id})"
+    return ticket.user, ticket.run, ticket.step, grant.queue, grant.gpu_type, f"{grant.gpus:g}", held, note
+
+
+def _waiter_row(waiter: queues.Waiter) -> tuple[object, ...]:
+    ticket, waited = waiter.ticket, format_duration(round(waiter.seconds))
+    positions = ", ".join(f"{position} in {name}" for name, position in waiter.positions.items())
+    return positions or None, ticket.user, ticket.run, ticket.step, ticket.priority, waited, waiter.reason

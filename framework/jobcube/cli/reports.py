@@ -1,5 +1,6 @@
 """`runs`, `status` and `logs`."""
 
+import shlex
 import sys
 
 import click
@@ -66,8 +67,6 @@ def status(run: str, as_json: bool) -> None:
         print_json(report)
         return
     print_steps(report)
-    for line in (*wording.notes(report), wording.headline(report)):
-        click.echo(line)
     print_ending(runs, report)
 
 
@@ -76,16 +75,14 @@ def print_steps(report: RunReport) -> None:
 
 
 def print_ending(runs: AnyRuns, report: RunReport, *, err: bool = False) -> None:
-    """For a run that did not succeed: the cause, the last log lines and the next move."""
-    lines = []
+    """Its notes and headline. If it did not succeed: the cause, the last log lines and the next move."""
+    lines = [*wording.notes(report), wording.headline(report)]
     failed = wording.failed_steps(report) if report.state is State.FAILED else []
     for name in failed[:FAILURES_SHOWN]:
         lines += ["", f"{name} failed: {report.steps[name].reason}"]
-        if log := runs.last_lines(report.id, name, LINES_SHOWN):
-            lines += [
-                *(f"  | {line}" for line in log),
-                f"  Whole log: {wording.logs_command(report.id, name)}",
-            ]
+        if log := runs.log_ending(report.id, name).decode(errors="replace").splitlines()[-LINES_SHOWN:]:
+            lines += [f"  | {line}" for line in log]
+            lines.append(f"  Whole log: jobcube logs {report.id} {shlex.quote(name)}")
             if advice := wording.left_behind(log, report.workspace):
                 lines.append(f"  {advice}")
     if len(failed) > FAILURES_SHOWN:
@@ -101,7 +98,7 @@ def print_ending(runs: AnyRuns, report: RunReport, *, err: bool = False) -> None
 @click.command()
 @run_argument
 @click.argument("step", required=False, shell_complete=complete_step)
-@click.option("-f", "--follow", is_flag=True, help="Keep printing until the step or run ends.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
 @click.option("--attempt", type=click.IntRange(1), help="Only this attempt. Default: all, in order.")
 @server_option
 @config_option

@@ -18,12 +18,13 @@ from jobcube.cli.options import (
     json_option,
     params_option,
     print_json,
+    print_result,
     print_table,
     server_option,
 )
 from jobcube.engine.submission import login_name
 from jobcube.folders import ServerFolder, state_home
-from jobcube.remote.connection import segment
+from jobcube.remote import segment
 from jobcube.remote.packing import Origin, origin_of, packed
 from jobcube.remote.runs import RemoteRuns
 from jobcube.server.schedules import ScheduleReport, Schedules
@@ -42,13 +43,18 @@ def subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
     return lambda function: schedule.command(name)(config_option(server_option(json_option(function))))
 
 
-def _here() -> tuple[Schedules, Caller]:
-    return Schedules(Store(state_home())), Caller(login_name(), admin=True)
+def _here() -> Schedules:
+    return Schedules(Store(state_home()))
+
+
+def _me() -> Caller:
+    """Whoever can write to the state folder can do all that an administrator can."""
+    return Caller(login_name(), admin=True)
 
 
 def _report(as_json: bool, report: ScheduleReport, done: str) -> None:
     following = f"; next at {wording.local_time(report.next_tick)}" if report.next_tick else ""
-    print_json(report) if as_json else click.echo(f"{done} {report.name}{following * (done != 'removed')}")
+    print_result(as_json, report, f"{done} {report.name}{following}")
 
 
 @subcommand("add")
@@ -70,7 +76,7 @@ def add(pipeline: str, params: dict[str, str], name: str | None, as_json: bool) 
 
 
 def _add_here(origin: Origin, params: dict[str, str], name: str | None) -> ScheduleReport:
-    (schedules, caller), config, folder = _here(), current_config(), ServerFolder(state_home())
+    schedules, config, folder = _here(), current_config(), ServerFolder(state_home())
     folder.root.mkdir(mode=0o700, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=folder.root) as staged,
@@ -79,7 +85,7 @@ def _add_here(origin: Origin, params: dict[str, str], name: str | None) -> Sched
         upload = Upload(Path(tempfile.mkdtemp(dir=staged)), config.serve.max_upload)
         upload.add_archive(archive)
         upload.set_pipeline(origin.name, io.BytesIO(origin.text))
-        added = schedules.add(caller, upload, config, params, name=name, backend=chosen_backend())
+        added = schedules.add(_me(), upload, config, params, name=name, backend=chosen_backend())
     if not has_owner(folder):
         click.echo("No server is running here, so nothing starts until `jobcube serve` does.", err=True)
     return added
@@ -91,19 +97,16 @@ def list_schedules(as_json: bool) -> None:
     if server := current_server():
         found = server.call("GET", "/schedules", list[ScheduleReport])
     else:
-        found = Schedules.reports(*_here())
+        found = _here().reports(_me())
     if as_json:
         print_json(found)
-        return
-    rows = [
-        (
-            *(each.name, each.user, each.cron, each.timezone),
-            "paused" if each.paused else each.next_tick and wording.local_time(each.next_tick),
-            *(each.last_run, each.note),
-        )
-        for each in found
-    ]
-    print_table(("NAME", "USER", "CRON", "ZONE", "NEXT", "LAST RUN", "NOTE"), rows)
+    else:
+        print_table(("NAME", "USER", "CRON", "ZONE", "NEXT", "LAST RUN", "NOTE"), map(_row, found))
+
+
+def _row(report: ScheduleReport) -> tuple[object, ...]:
+    next_tick = "paused" if report.paused else report.next_tick and wording.local_time(report.next_tick)
+    return report.name, report.user, report.cron, report.timezone, next_tick, report.last_run, report.note
 
 
 def _set_paused(name: str, paused: bool) -> ScheduleReport:
@@ -111,7 +114,7 @@ def _set_paused(name: str, paused: bool) -> ScheduleReport:
         return server.call(
             "POST", f"/schedules/{segment(name)}/{'pause' if paused else 'resume'}", ScheduleReport
         )
-    return Schedules.set_paused(*_here(), name, paused)
+    return _here().set_paused(_me(), name, paused)
 
 
 @subcommand("pause")
@@ -135,5 +138,5 @@ def remove(name: str, as_json: bool) -> None:
     if server := current_server():
         removed = server.call("DELETE", f"/schedules/{segment(name)}", ScheduleReport)
     else:
-        removed = Schedules.remove(*_here(), name)
-    _report(as_json, removed, "removed")
+        removed = _here().remove(_me(), name)
+    print_result(as_json, removed, f"removed {removed.name}")

@@ -68,15 +68,14 @@ def list_tokens(as_json: bool) -> None:
     found = server.call("GET", "/admin/tokens", list[TokenReport]) if server else _here().all()
     if as_json:
         print_json(found)
-        return
-    rows = [
-        (
-            *(each.id, each.user, "admin" if each.admin else "user"),
-            *(wording.local_time(each.created_at), each.revoked_at and wording.local_time(each.revoked_at)),
-        )
-        for each in found
-    ]
-    print_table(("ID", "USER", "ROLE", "CREATED", "REVOKED"), rows)
+    else:
+        print_table(("ID", "USER", "ROLE", "CREATED", "REVOKED"), map(_row, found))
+
+
+def _row(token: TokenReport) -> tuple[object, ...]:
+    role = "admin" if token.admin else "user"
+    revoked = token.revoked_at and wording.local_time(token.revoked_at)
+    return token.id, token.user, role, wording.local_time(token.created_at), revoked
 
 
 @token.command()

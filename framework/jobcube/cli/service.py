@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from urllib.parse import quote
 
 import click
 
@@ -14,6 +13,7 @@ from jobcube.cli.options import (
     current_server,
     json_option,
     print_json,
+    print_result,
     print_table,
     server_option,
 )
@@ -22,6 +22,7 @@ from jobcube.engine import services
 from jobcube.engine.submission import login_name
 from jobcube.errors import Forbidden, NotFound
 from jobcube.folders import state_home
+from jobcube.remote import segment
 
 admin_option = click.option("--admin", is_flag=True, help="As an administrator, on someone else's service.")
 
@@ -47,17 +48,15 @@ def list_services(as_json: bool) -> None:
     if as_json:
         print_json(reports)
     elif reports:
-        rows = [
-            (
-                *(each.name, each.owner, each.state, f"{each.ready} of {each.replicas}"),
-                f"{each.gpus:g} {each.gpu_type}" if each.gpus else None,
-                *(each.url, each.run, each.reason or ""),
-            )
-            for each in reports
-        ]
-        print_table(("NAME", "OWNER", "STATE", "READY", "GPUS", "URL", "RUN", ""), rows)
+        print_table(("NAME", "OWNER", "STATE", "READY", "GPUS", "URL", "RUN", ""), map(_row, reports))
     else:
         click.echo(f"No services on {server.url if server else f'the {config.backend} backend'}.")
+
+
+def _row(report: services.ServiceReport) -> tuple[object, ...]:
+    ready = f"{report.ready} of {report.replicas}"
+    gpus = f"{report.gpus:g} {report.gpu_type}" if report.gpus else None
+    return report.name, report.owner, report.state, ready, gpus, report.url, report.run, report.reason or ""
 
 
 @service.command()
@@ -70,7 +69,7 @@ def list_services(as_json: bool) -> None:
 def delete(name: str, admin: bool, as_json: bool) -> None:
     """Stop a service, wait until its replicas are gone, and free its GPUs."""
     _delete(name, admin)
-    print_json({"deleted": name}) if as_json else click.echo(f"deleted the service {name}")
+    print_result(as_json, {"deleted": name}, f"deleted the service {name}")
 
 
 @service.command()
@@ -84,7 +83,7 @@ def logs(name: str, lines: int, admin: bool) -> None:
     """Print the last lines that a service's replicas wrote."""
     if server := current_server():
         query = {"backend": chosen_backend(), "lines": lines}
-        with server.stream("GET", f"/services/{quote(name, safe='')}/log", query) as response:
+        with server.stream("GET", f"/services/{segment(name)}/log", query) as response:
             return click.echo(response.read(), nl=False)
     config = current_config()
     admin = _granted(config, admin)
@@ -100,7 +99,7 @@ def delete_quietly(name: str) -> None:
 
 def _delete(name: str, admin: bool) -> None:
     if server := current_server():
-        server.call("DELETE", f"/services/{quote(name, safe='')}", dict, params={"backend": chosen_backend()})
+        server.call("DELETE", f"/services/{segment(name)}", dict, params={"backend": chosen_backend()})
     else:
         config = current_config()
         asyncio.run(

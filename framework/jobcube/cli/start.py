@@ -4,12 +4,13 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import click
 
-from jobcube.cli import wording
 from jobcube.cli.options import (
     AnyRuns,
     backend_option,
@@ -29,6 +30,8 @@ from jobcube.errors import JobcubeError
 from jobcube.runs import Started
 from jobcube.store.feed import LogText
 from jobcube.store.records import Event, State
+
+STEPS_LISTED = 50  # A run with more ends with its headline alone.
 
 detach_option = click.option("--detach", is_flag=True, help="Print the run's id and leave it running.")
 no_cache_option = click.option("--no-cache", is_flag=True, help="Run steps even if their results are cached.")
@@ -58,7 +61,7 @@ class View(Protocol):
 @config_option
 def run(pipeline: str, **options: Any) -> None:
     """Run a pipeline. Ctrl-C cancels it; a second one also stops its `finally` steps."""
-    run_pipeline(pipeline, None, **options)
+    sys.exit(run_pipeline(pipeline, None, **options))
 
 
 def run_pipeline(
@@ -71,12 +74,12 @@ def run_pipeline(
     no_gpu: bool = False,
     detach: bool = False,
     as_json: bool = False,
-) -> None:
+) -> int:
+    """Returns the command's exit status."""
     runs = current_runs()
     options = Options(parallelism=parallelism, use_cache=not no_cache, use_gpus=not no_gpu)
-    _attend(
-        runs, lambda: runs.submit(source, params or {}, options, base=base, detach=detach), detach, as_json
-    )
+    start = partial(runs.submit, source, params or {}, options, base=base, detach=detach)
+    return _attend(runs, start, detach, as_json)
 
 
 @click.command()
@@ -107,7 +110,7 @@ def run_pipeline(
 def resume(run: str, no_cache: bool, detach: bool, as_json: bool, **asked: Any) -> None:
     """Rerun what did not succeed or has new inputs, and adopt what is still running."""
     runs, changes = current_runs(), Changes(use_cache=not no_cache, **asked)
-    _attend(runs, lambda: runs.resume(run, changes, detach=detach), detach, as_json)
+    sys.exit(_attend(runs, partial(runs.resume, run, changes, detach=detach), detach, as_json))
 
 
 def _cancel_on_signals(run: str) -> list[int]:
@@ -131,7 +134,7 @@ def _cancel_on_signals(run: str) -> list[int]:
     return received
 
 
-def _attend(runs: AnyRuns, start: Callable[[], Started], detach: bool, as_json: bool) -> None:
+def _attend(runs: AnyRuns, start: Callable[[], Started], detach: bool, as_json: bool) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     started = start()
@@ -139,34 +142,35 @@ def _attend(runs: AnyRuns, start: Callable[[], Started], detach: bool, as_json: 
     for warning in started.warnings:
         click.echo(str(warning), err=True)
     if detach:
-        print_json(runs.report(started.id)) if as_json else click.echo(started.id)
-        return
+        if as_json:
+            print_json(runs.report(started.id))
+        else:
+            click.echo(started.id)
+        return 0
 
-    stream = sys.stderr if as_json else sys.stdout
+    _follow(runs, started, signals, on_stderr=as_json)
+    report = runs.wait(started.id)
+    if as_json:
+        print_json(report)
+    elif sys.stdout.isatty() and len(report.steps) <= STEPS_LISTED:
+        print_steps(report)
+    print_ending(runs, report, err=as_json)
+    return 128 + signals[0] if signals else int(report.state is not State.SUCCEEDED)
+
+
+def _follow(runs: AnyRuns, started: Started, signals: list[int], *, on_stderr: bool) -> None:
+    stream = sys.stderr if on_stderr else sys.stdout
     view: View = PlainView(stream.buffer)
     if stream.isatty():
         from jobcube.cli.live import LiveView
 
-        view = LiveView(runs.report(started.id), stderr=as_json)
-    handled = 0
-    try:
+        view = LiveView(runs.report(started.id), stderr=on_stderr)
+    announced = 0
+    with closing(view):
         view.say(f"run {started.id} {'resumed' if started.after else 'started'}")
         for item in runs.watch(started.id, after=started.after, backlog=view.backlog):
             view.show(item)
-            if len(signals) > handled:
-                handled = len(signals)
-                view.say(
-                    "cancelling" if handled > 1 else "cancelling; Ctrl-C again also stops `finally` steps"
-                )
-    finally:
-        view.close()
-
-    report = runs.wait(started.id)
-    if as_json:
-        print_json(report)
-    elif stream.isatty() and len(report.steps) <= 50:
-        print_steps(report)
-    for line in (*wording.notes(report), wording.headline(report)):
-        click.echo(line, err=as_json)
-    print_ending(runs, report, err=as_json)
-    sys.exit(128 + signals[0] if signals else int(report.state is not State.SUCCEEDED))
+            if len(signals) > announced:
+                announced = len(signals)
+                advice = "; Ctrl-C again also stops `finally` steps" if announced == 1 else ""
+                view.say(f"cancelling{advice}")

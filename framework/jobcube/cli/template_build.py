@@ -2,9 +2,10 @@
 
 import click
 
-from jobcube.cli.options import config_option, current_config, json_option, print_json
+from jobcube.cli.options import config_option, json_option, print_result
+from jobcube.cli.template_run import catalogue
 from jobcube.errors import InvalidInput
-from jobcube.templates import Catalogue, images, search_paths
+from jobcube.templates import images
 
 
 @click.command()
@@ -26,7 +27,7 @@ def build(
     as_json: bool,
 ) -> None:
     """Build a template's image from its Dockerfile."""
-    folder = Catalogue(search_paths(None, current_config())).folder(name)
+    folder = catalogue().folder(name)
     if push and not tag:
         raise InvalidInput(
             "--push needs a --tag that names the registry, such as registry.example/ml/train:1"
@@ -36,7 +37,4 @@ def build(
     images.build_image(builder, folder, tag, base_image=base_image, options=options)
     if push:
         images.push_image(builder, tag)
-    if as_json:
-        print_json({"image": tag, "builder": builder, "pushed": push})
-    else:
-        click.echo(tag)
+    print_result(as_json, {"image": tag, "builder": builder, "pushed": push}, tag)

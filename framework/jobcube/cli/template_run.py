@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from jobcube.cli.options import (
     current_config,
     current_server,
     json_option,
+    name_value_pairs,
     server_option,
 )
 from jobcube.documents import Text
@@ -27,6 +29,11 @@ _METAVARS = {"boolean": "[true|false]", "array": "JSON", "object": "JSON"}
 
 def catalogue() -> Catalogue:
     return Catalogue(search_paths(None, current_config()))
+
+
+def complete_template(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    with ctx.scope(cleanup=False):
+        return [name for name in catalogue().names() if name.startswith(typed)]
 
 
 def runnable() -> Catalogue:
@@ -59,7 +66,7 @@ class Templates(click.Group):
 @click.option("--image", help="The image to run in.")
 @click.option("--install", is_flag=True, help="Install the template's packages at start.")
 @click.option("--file", "files", multiple=True, metavar="PATH", help="Also copy this into the workspace.")
-@click.option("--env", multiple=True, metavar="NAME=VALUE", help="Set a variable.")
+@click.option("--env", multiple=True, metavar="NAME=VALUE", callback=name_value_pairs, help="Set a variable.")
 @click.option(
     "--volume", "volumes", multiple=True, metavar="VOLUME", help="Mount, such as 'data(pvc):/data'."
 )
@@ -114,7 +121,8 @@ class TemplateCommand(click.Command):
         options = ctx.parent.params | written
         given = {one.name: written[key] for key, one in self.arguments.items() if key in written}
         source = _pipeline(self.template, given | _undeclared(ctx.args), options)
-        run_pipeline(source, Path.cwd(), **{key: options[key] for key in ("as_json", "detach", "no_gpu")})
+        flags = {key: options[key] for key in ("as_json", "detach", "no_gpu")}
+        sys.exit(run_pipeline(source, Path.cwd(), **flags))
 
 
 def _option(key: str, argument: Argument) -> click.Option:
@@ -150,13 +158,11 @@ def _undeclared(words: list[str]) -> dict[str, Any]:
 
 def _pipeline(template: Template, given: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
     args = arguments.bind_written(template, given)
-    if malformed := [pair for pair in options["env"] if "=" not in pair]:
-        raise InvalidInput(f"--env '{malformed[0]}' is not NAME=VALUE")
     step = {
         "template": template.name,
         "args": args,
         "resources": {key: options[key] for key in ("cpu", "memory", "gpu") if options[key]},
-        "env": dict(pair.split("=", 1) for pair in options["env"]),
+        "env": options["env"],
         "volumes": list(options["volumes"]),
     } | {key: options[key] for key in ("image", "install", "timeout", "retries")}
     files = [*options["files"], *_named_files(template, args)]

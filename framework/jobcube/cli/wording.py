@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from jobcube.store.feed import step_of
 from jobcube.store.records import State
 from jobcube.store.reports import RunReport, StepReport
 
@@ -60,7 +61,7 @@ def headline(run: RunReport) -> str:
 
 def notes(run: RunReport) -> list[str]:
     """One line for each note, however many instances of a step share it."""
-    shared = {(name.partition("[")[0], note): None for name, step in run.steps.items() for note in step.notes}
+    shared = {(step_of(name), note): None for name, step in run.steps.items() for note in step.notes}
     return [f"note: {name}: {note}" for name, note in shared]
 
 
@@ -81,7 +82,3 @@ def left_behind(log: list[str], workspace: str | None) -> str | None:
                     f"name it under `files`, or with `template run --file {shlex.quote(path)}`"
                 )
     return None
-
-
-def logs_command(run: str, step: str) -> str:
-    return f"jobcube logs {run} {shlex.quote(step)}"

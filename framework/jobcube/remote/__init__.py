@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
+from jobcube.errors import NotFound
 from jobcube.folders import config_files, state_home
 
 if TYPE_CHECKING:
@@ -39,6 +41,13 @@ def open_runs(
     from jobcube.runs import Runs
 
     return Runs(state_home(), load_config)
+
+
+def segment(name: str) -> str:
+    """A name as one part of a path, even if it is `..`."""
+    if not name:
+        raise NotFound("the name is empty")
+    return quote(name, safe="").replace(".", "%2E")
 
 
 def _mentions_server(file: Path) -> bool:

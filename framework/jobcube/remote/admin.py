@@ -9,7 +9,8 @@ import msgspec
 
 from jobcube.documents import to_data
 from jobcube.errors import InvalidInput
-from jobcube.remote.connection import Connection, segment
+from jobcube.remote import segment
+from jobcube.remote.connection import Connection
 from jobcube.scheduling.catalogue import Discovery, NamedType, TypeReport
 from jobcube.templates import Catalogue, Template
 

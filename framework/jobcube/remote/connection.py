@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 import httpx
 import msgspec
@@ -20,13 +19,6 @@ class Unreachable(JobcubeError):
 
 def problems_in(reports: list[dict[str, Any]]) -> list[Problem]:
     return [Problem(*(report[field] for field in Problem._fields)) for report in reports]
-
-
-def segment(name: str) -> str:
-    """A name as one part of a path, even if it is `..`."""
-    if not name:
-        raise NotFound("the name is empty")
-    return quote(name, safe="").replace(".", "%2E")
 
 
 class Connection:

@@ -14,10 +14,10 @@ import msgspec
 
 from jobcube.engine.requests import Changes, Options
 from jobcube.errors import InvalidInput, JobcubeError, NotFound
-from jobcube.remote import events
-from jobcube.remote.connection import Connection, Unreachable, problems_in, segment
+from jobcube.remote import events, segment
+from jobcube.remote.connection import Connection, Unreachable, problems_in
 from jobcube.runs import Started
-from jobcube.store.feed import LogText
+from jobcube.store.feed import ENDING_BYTES, LogText
 from jobcube.store.records import Event
 from jobcube.store.reports import RunReport, RunSummary
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 RECONNECT_SECONDS = 120  # Long enough for the server's pod to be replaced.
 _PAGE = 1000
-Summaries = list[RunSummary]
+Summaries = list[RunSummary]  # Within `RemoteRuns`, `list` is a method.
 
 
 class _Page(msgspec.Struct):
@@ -62,12 +62,13 @@ class RemoteRuns:
     def report(self, name: str) -> RunReport:
         return self._server.call("GET", f"/runs/{segment(name)}", RunReport)
 
-    def last_lines(self, run: str, step: str, count: int) -> tuple[str, ...]:
+    def log_ending(self, run: str, step: str) -> bytes:
+        query = {"step": step, "offset": -ENDING_BYTES}
         try:
-            with self._server.stream("GET", f"/runs/{run}/log", {"step": step, "offset": -4096}) as response:
-                return tuple(response.read().decode(errors="replace").splitlines()[-count:])
+            with self._server.stream("GET", f"/runs/{run}/log", query) as response:
+                return response.read()
         except NotFound:
-            return ()
+            return b""
 
     def submit(
         self,
@@ -189,9 +190,8 @@ class RemoteRuns:
         self._origin_file(run).unlink(missing_ok=True)
 
     def delete_cache(self, older_than: float) -> int:
-        return int(
-            self._server.call("DELETE", "/admin/cache", dict, params={"before": older_than})["deleted"]
-        )
+        reply = self._server.call("DELETE", "/admin/cache", dict, params={"before": older_than})
+        return int(reply["deleted"])
 
 
 def _started(reply: dict[str, Any]) -> Started:

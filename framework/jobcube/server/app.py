@@ -20,7 +20,8 @@ from jobcube.config import Config
 from jobcube.errors import Conflict, InvalidInput
 from jobcube.folders import ServerFolder
 from jobcube.server import pages, replies, retention, ticker
-from jobcube.server.carrier import THREADS, Carrier
+from jobcube.server.background import THREADS
+from jobcube.server.carrier import Carrier
 from jobcube.server.guard import Guard
 from jobcube.server.hardware import Hardware
 from jobcube.server.routes import access, catalogue, files, health, runs, schedules, services, streams
@@ -45,9 +46,9 @@ def create_app(carrier: Carrier, wake: int) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
         carrier.start()
-        carrier.spawn(ticker.keep_time(carrier, wake))
+        carrier.background.spawn(ticker.keep_time(carrier, wake))
         if carrier.settings.retention:
-            carrier.spawn(retention.expire_for_ever(carrier, carrier.settings.retention))
+            carrier.background.spawn(retention.expire_for_ever(carrier, carrier.settings.retention))
         try:
             yield
         finally:

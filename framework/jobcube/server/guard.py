@@ -68,7 +68,7 @@ class Guard:
         token = token.strip() if scheme.lower() == "bearer" else ""
         tokens, caller = Tokens(self._carrier.store()), None
         if request.scope["path"].startswith(f"{callbacks.PATH}/"):
-            request.state.sender = self._carrier.signer.sender(token)
+            request.state.sender = self._carrier.terms.signer.sender(token)
             return None if request.state.sender else _unauthorized("a callback needs its attempt's token")
         if token:
             caller = tokens.bearer(token)

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from jobcube.engine import upkeep
 from jobcube.errors import InUse, JobcubeError
 from jobcube.server.carrier import Carrier
 from jobcube.server.schedules import Schedules
@@ -16,8 +17,10 @@ async def expire_for_ever(carrier: Carrier, retention: float) -> None:
     while True:
         before = time.time() - retention
         for run in await asyncio.to_thread(_expired, carrier, before):
-            await asyncio.to_thread(_delete, carrier, run, before)
-        await asyncio.to_thread(_delete, carrier, None, before)
+            with _trying_to_delete(f"run {run}"):
+                await asyncio.to_thread(_delete_run, carrier, run, before)
+        with _trying_to_delete("cached results"):
+            await asyncio.to_thread(carrier.delete_cache, before)
         await asyncio.sleep(min(max(retention / 10, 0.5), 3600))
 
 
@@ -27,14 +30,17 @@ def _expired(carrier: Carrier, before: float) -> list[str]:
     return [run.id for run in carrier.store().runs(finished_before=before) if run.id not in kept]
 
 
-def _delete(carrier: Carrier, run: str | None, before: float) -> None:
-    """With no run, the cached results."""
+def _delete_run(carrier: Carrier, run_id: str, before: float) -> None:
+    run = carrier.find(run_id)
+    if run and run.finished_at and run.finished_at < before:  # It has not been resumed since it was listed.
+        carrier.delete(run_id)
+
+
+@contextmanager
+def _trying_to_delete(what: str) -> Iterator[None]:
     try:
-        if run is None:
-            asyncio.run(upkeep.delete_cache(carrier.store(), carrier.config, before))
-        elif (found := carrier.find(run)) and (found.finished_at or before) < before:  # Not resumed since.
-            carrier.delete(run)
+        yield
     except InUse:
         pass  # By a service, for as long as that lasts.
     except (JobcubeError, OSError) as error:
-        log.warning("cannot delete %s: %s", f"run {run}" if run else "cached results", error)
+        log.warning("cannot delete %s: %s", what, error)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from msgspec import Struct, json
+from msgspec.structs import asdict
 
 from jobcube import pipelines
 from jobcube.config import Config
@@ -51,10 +52,19 @@ class ScheduleReport(Schedule, frozen=True, kw_only=True):
 def _report(entry: Entry) -> ScheduleReport:
     tick = None if entry.paused else next(entry.schedule.ticks(entry.handled_until), None)
     return ScheduleReport(
-        **{key: getattr(entry.schedule, key) for key in Schedule.__struct_fields__},
-        **{key: getattr(entry, key) for key in ("name", "user", "params", "paused", "last_run", "note")},
+        **asdict(entry.schedule),
+        name=entry.name,
+        user=entry.user,
+        params=entry.params,
+        paused=entry.paused,
+        last_run=entry.last_run,
+        note=entry.note,
         next_tick=optional_timestamp(tick),
     )
+
+
+def _times(entry: Entry) -> tuple[str, str]:
+    return entry.schedule.cron, entry.schedule.timezone
 
 
 class Schedules:
@@ -110,11 +120,10 @@ class Schedules:
         with transaction(self._database):
             if old := self._get(entry.user, name):
                 entry.id, entry.paused, entry.last_run = old.id, old.paused, old.last_run
-                same_times = (old.schedule.cron, old.schedule.timezone) == (
-                    entry.schedule.cron,
-                    entry.schedule.timezone,
-                )
-                entry.handled_until = max(old.handled_until, 0 if same_times else entry.handled_until)
+                if _times(old) == _times(entry):
+                    entry.handled_until = old.handled_until
+                else:
+                    entry.handled_until = max(old.handled_until, entry.handled_until)
             self._put(entry)
         if old:
             self._drop_inputs(old)

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from jobcube.engine.requests import Options
 from jobcube.engine.submission import new_run_id
 from jobcube.errors import Forbidden, JobcubeError, NotFound
+from jobcube.server import carried
 from jobcube.server.carrier import Carrier
 from jobcube.server.schedules import Entry, Schedules
 from jobcube.server.tokens import Caller, Tokens
@@ -41,9 +42,7 @@ async def keep_time(carrier: Carrier, wake: int) -> None:
         earliest, previous, turns = now + RECHECK_SECONDS, turns, {}
         for entry in Schedules(carrier.store()).entries():
             turn = previous.get(entry.id)
-            if turn is None or (
-                turn.done() and (entry.id in nudged or not 0 < turn.result() - now <= RECHECK_SECONDS)
-            ):
+            if turn is None or (turn.done() and (entry.id in nudged or _has_come(turn.result(), now))):
                 nudged.discard(entry.id)
                 turn = asyncio.create_task(asyncio.to_thread(take_turn, carrier, entry, now))
                 turn.add_done_callback(lambda _: changed.set())
@@ -53,6 +52,11 @@ async def keep_time(carrier: Carrier, wake: int) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(earliest - now):  # In Python 3.11, `wait_for` can swallow a cancel.
                 await changed.wait()
+
+
+def _has_come(next_look: float, now: float) -> bool:
+    """One that is further off than any is ever set shows that the clock was put back."""
+    return next_look <= now or next_look > now + RECHECK_SECONDS
 
 
 def take_turn(carrier: Carrier, seen: Entry, now: float) -> float:
@@ -93,11 +97,11 @@ def _handle(carrier: Carrier, entry: Entry, tick: int, now: float) -> str | None
         note = f"skipped the tick at {_shown(tick)}, since run {last.id} was still going"
     elif busy and (schedule.overlap != "allow" or schedule.depends_on_past):
         if schedule.overlap == "replace" and busy.created_at <= tick and not schedule.depends_on_past:
-            carrier.cancel(busy, CANCEL_STEPS)
+            carrier.cancel(busy.id, CANCEL_STEPS)
         return f"run {busy.id} is still going"
     elif schedule.depends_on_past and last and last.state is not State.SUCCEEDED:
         return f"run {last.id} has not succeeded; resume it, or delete it with `jobcube clean {last.id}`"
-    elif _under_way(carrier, entry) >= MAX_OVERLAP:
+    elif carried.count_of_schedule(carrier.store(), entry.id) >= MAX_OVERLAP:
         return f"{MAX_OVERLAP} of its runs are still going"
     else:
         caller = Tokens(carrier.store()).standing(entry.user) if entry.by_token else Caller(entry.user, True)
@@ -120,11 +124,6 @@ def _last_superseded(entry: Entry, tick: int, now: float) -> int | None:
             break
         superseded, tick = tick, following
     return superseded
-
-
-def _under_way(carrier: Carrier, entry: Entry) -> int:
-    query = "SELECT count(*) FROM carried WHERE schedule = ?"
-    return int(carrier.store().database.execute(query, (entry.id,)).fetchone()[0])
 
 
 def _local_time(entry: Entry, tick: int) -> str:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from jobcube.scheduling.slots import read_slot
+from jobcube.server import carried
 from jobcube.store.records import AttemptRecord, RunRecord
 from jobcube.store.store import Store
 
@@ -37,8 +38,8 @@ def so_far(store: Store) -> Totals:
     with store.database:
         store.database.execute("BEGIN")  # A run that ends meanwhile counts once.
         totals: Totals = defaultdict(float, store.database.execute("SELECT * FROM totals"))
-        carried = "SELECT run, counted FROM carried JOIN runs ON runs.id = run"
-        for run, counted in store.database.execute(carried).fetchall():
-            for key, value in tally(store.find_run(run), store.attempts(run)[counted:]).items():
-                totals[key] += value
+        for listing in carried.listings(store):
+            if attempts := store.attempts(listing.run)[listing.counted :]:
+                for key, value in tally(store.find_run(listing.run), attempts).items():
+                    totals[key] += value
     return totals

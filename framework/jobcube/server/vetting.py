@@ -50,9 +50,8 @@ def check_host(url: str, settings: ServeSettings, what: str) -> None:
         parts = urlsplit(url)
     except ValueError as error:
         raise InvalidInput(f"{what} is not a URL: {error}") from error
-    if parts.scheme not in ("http", "https") or parts.netloc.lower() not in map(
-        str.lower, settings.allowed_hosts
-    ):
+    hosts = [host.lower() for host in settings.allowed_hosts]
+    if parts.scheme not in ("http", "https") or parts.netloc.lower() not in hosts:
         raise InvalidInput(f"{what} names a host that this server may not contact (serve.allowed_hosts)")
 
 

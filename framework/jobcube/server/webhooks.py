@@ -5,6 +5,9 @@ import logging
 import time
 from collections.abc import Callable
 
+from jobcube.config.server import ServeSettings
+from jobcube.errors import InvalidInput
+from jobcube.server.vetting import check_host
 from jobcube.store.database import transaction
 from jobcube.store.store import Store
 
@@ -21,12 +24,13 @@ def pending(store: Store) -> list[int]:
     return [number for (number,) in store.database.execute("SELECT id FROM deliveries ORDER BY id")]
 
 
-async def deliver(store: Callable[[], Store], number: int, may_contact: Callable[[str], bool]) -> None:
+async def deliver(store: Callable[[], Store], number: int, settings: ServeSettings) -> None:
     """`store` gives the calling thread's connection."""
     query = "SELECT url, body, since FROM deliveries WHERE id = ?"
     url, body, since = store().database.execute(query, (number,)).fetchone()
     delay = 0.5
-    while may_contact(url) and (fault := await _post(url, body)):
+    # The settings may have changed since it was queued.
+    while _may_contact(url, settings) and (fault := await _post(url, body)):
         if time.time() - since > GIVE_UP_SECONDS:
             log.warning("gave up on a webhook: %s", fault)
             break
@@ -40,6 +44,15 @@ async def deliver(store: Callable[[], Store], number: int, may_contact: Callable
     await asyncio.to_thread(forget)
 
 
+def _may_contact(url: str, settings: ServeSettings) -> bool:
+    try:
+        if url != settings.webhook:
+            check_host(url, settings, "a webhook")
+    except InvalidInput:
+        return False
+    return True
+
+
 async def _post(url: str, body: bytes) -> str | None:
     """Why it is worth another try. No redirect is followed and no reply is read."""
     import httpx
@@ -50,6 +63,8 @@ async def _post(url: str, body: bytes) -> str | None:
             status = reply.status_code
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         return type(error).__name__  # Its text may hold the URL, which is often a secret.
-    if 300 <= status < 500 and status not in (408, 429):
+    if status >= 500 or status in (408, 429):
+        return f"status {status}"
+    if status >= 300:
         log.warning("a webhook was refused with status %d", status)
-    return f"status {status}" if status >= 500 or status in (408, 429) else None
+    return None

@@ -5,6 +5,7 @@ Viewers read what the runner stored, so a slow or blocked one never holds up a s
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from jobcube.store.records import AttemptRecord, Event, State
 from jobcube.store.store import Store
 
 CHUNK_BYTES = 256 * 1024
+ENDING_BYTES = 4096
 
 
 class LogText(Struct, frozen=True):
@@ -88,7 +90,7 @@ class Feed:
             self._cursor = event.id
             if event.step is None:
                 yield event
-            elif self._step in (None, event.step, event.step.partition("[")[0]):
+            elif self._step in (None, event.step, step_of(event.step)):
                 yield from self._follow(event.step, event) if self._logs else [event]
         for tails in self._tails.values():
             yield from self._read(tails, to_end=last)
@@ -112,12 +114,19 @@ class Feed:
             yield from tail.read(to_end=to_end, backlog=self._backlog)
 
 
-def last_lines(store: Store, record: AttemptRecord, count: int) -> list[str]:
-    """The end of the log of the replica that failed first, or else of rank 0."""
+def step_of(instance: str) -> str:
+    """`train` for `train[3]`, and for `train` itself."""
+    return instance.partition("[")[0]
+
+
+def log_path(store: Store, record: AttemptRecord, replica: str | None = None) -> Path:
+    """By default, that of the replica that failed first, or else of rank 0."""
     attempt = record.attempt
-    path = store.folder(attempt.run).log(attempt.name, record.replica or attempt.replicas[0].name)
-    if not path.exists():
-        return []
-    with open(path, "rb") as log:
-        log.seek(max(0, path.stat().st_size - 4096))
-        return log.read().decode(errors="replace").splitlines()[-count:]
+    return store.folder(attempt.run).log(attempt.name, replica or record.replica or attempt.replicas[0].name)
+
+
+def log_ending(store: Store, record: AttemptRecord) -> bytes:
+    with suppress(FileNotFoundError), open(log_path(store, record), "rb") as log:
+        log.seek(max(0, os.fstat(log.fileno()).st_size - ENDING_BYTES))
+        return log.read()
+    return b""

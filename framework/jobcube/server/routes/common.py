@@ -1,10 +1,11 @@
-"""What endpoints ask for by annotation."""
+"""What several endpoints share, most of it asked for by annotation."""
 
 from collections.abc import Callable
 from typing import Annotated, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Path, Request
+from msgspec import Struct
 
 from jobcube.errors import Forbidden
 from jobcube.server.carrier import Carrier
@@ -13,6 +14,10 @@ from jobcube.store.records import RunRecord
 
 SLOW_CALLS_PER_USER = 2
 Result = TypeVar("Result")
+
+
+class Deleted(Struct):
+    deleted: int
 
 
 async def _carrier(request: Request) -> Carrier:

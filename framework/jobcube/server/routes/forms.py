@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import UploadFile
+from fastapi import Form, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
 from jobcube import documents
@@ -19,6 +19,7 @@ from jobcube.server.carrier import Carrier
 from jobcube.server.uploads import Upload
 from jobcube.templates.jinja import as_literal
 
+UPLOAD = Form(media_type="multipart/form-data")
 Parallelism = Annotated[int | None, Field(ge=1, le=1_000_000)]
 JsonText = Annotated[str, Field(description="A JSON object.", examples=["{}"])]
 

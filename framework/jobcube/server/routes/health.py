@@ -22,7 +22,7 @@ route = Routes("health")
 @route("GET", "/healthz")
 async def health(server: Server) -> dict[str, str]:
     """Needs no token. It answers once the runners' loop has."""
-    await asyncio.wrap_future(server.spawn(asyncio.sleep(0)))
+    await asyncio.wrap_future(server.background.spawn(asyncio.sleep(0)))
     return {"status": "ok"}
 
 

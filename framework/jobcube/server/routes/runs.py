@@ -1,29 +1,26 @@
 """Submitting, reading and steering runs."""
 
-import asyncio
 import time
 from contextlib import nullcontext
 from typing import Annotated, Literal
 
-from fastapi import Form, Query, Request
+from fastapi import Query, Request
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from jobcube.engine import upkeep
 from jobcube.engine.requests import Changes, Options
 from jobcube.errors import Forbidden, Problem
 from jobcube.server import callbacks
 from jobcube.server.carrier import Carrier
 from jobcube.server.replies import ProblemReport, Routes, problem_report
-from jobcube.server.routes.common import Administrator, Run, Server, User, slowly
-from jobcube.server.routes.forms import ResumeForm, RunForm, json_object, received
+from jobcube.server.routes.common import Administrator, Deleted, Run, Server, User, slowly
+from jobcube.server.routes.forms import UPLOAD, ResumeForm, RunForm, json_object, received
 from jobcube.store import reports
 from jobcube.store.records import CANCEL_FINALLY, CANCEL_STEPS, RunRecord
 from jobcube.store.reports import RunReport, RunSummary, optional_timestamp, timestamp
 from jobcube.workload import Ending, Usage
 
 route = Routes("runs")
-UPLOAD = Form(media_type="multipart/form-data")
 
 
 class Accepted(Struct):
@@ -61,10 +58,6 @@ class AttemptReport(Struct, kw_only=True):
     replica: str | None  # The one that failed first.
     usage: Usage
     callback: callbacks.Callback | None
-
-
-class Deleted(Struct):
-    deleted: int
 
 
 def _accepted(run: str, warnings: list[Problem], after: int = 0) -> Accepted:
@@ -111,15 +104,8 @@ def list_runs(
         limit=limit + 1,
     )
     page = [reports.summarise(store, run) for run in found[:limit]]
-    page = [replace(run, reason=_reason(server, run)) for run in page]
+    page = [replace(run, reason=server.reason(run)) for run in page]
     return RunPage(page, page[-1].id if len(found) > limit else None)
-
-
-def _reason(server: Carrier, run: RunSummary) -> str | None:
-    if run.state.finished or run.has_runner or not server.carries(run.id):
-        return run.reason
-    fault = server.faults.get(run.id)
-    return f"{fault}; the server keeps trying" if fault else "the server is adopting it"
 
 
 def _detail(server: Carrier, run: RunRecord) -> RunDetail:
@@ -127,7 +113,7 @@ def _detail(server: Carrier, run: RunRecord) -> RunDetail:
     last_event = store.last_event(run.id)
     report = reports.report(store, store.find_run(run.id))
     return RunDetail(
-        **asdict(replace(report, reason=_reason(server, report))),
+        **asdict(replace(report, reason=server.reason(report))),
         needs=run.spec.needs,
         final_steps=run.spec.final_steps,
         templates=sorted(run.spec.inputs.template_digests),
@@ -157,7 +143,11 @@ def list_attempts(server: Server, record: Run, step: str | None = None) -> list[
             admitted_at=timestamp(each.admitted_at),
             started_at=optional_timestamp(each.started_at),
             finished_at=optional_timestamp(each.finished_at),
-            **{key: getattr(each, key) for key in ("ending", "reason", "exit_code", "replica", "usage")},
+            ending=each.ending,
+            reason=each.reason,
+            exit_code=each.exit_code,
+            replica=each.replica,
+            usage=each.usage,
             callback=posted.get((each.attempt.step, each.attempt.number)),
         )
         for each in server.store().attempts(record.id, step)
@@ -167,7 +157,7 @@ def list_attempts(server: Server, record: Run, step: str | None = None) -> list[
 @route("POST", "/runs/{run}/cancel", 202)
 def cancel_run(server: Server, record: Run, force: bool = False) -> RunDetail:
     """Ask the run to stop. `force` stops its `finally` steps too."""
-    server.cancel(record, CANCEL_FINALLY if force else CANCEL_STEPS)
+    server.cancel(record.id, CANCEL_FINALLY if force else CANCEL_STEPS)
     return _detail(server, record)
 
 
@@ -209,6 +199,4 @@ async def delete_cache(
 ) -> Deleted:
     """Delete everyone's cached results, or those from before that time."""
     limit = time.time() if before is None else before
-    return Deleted(
-        await slowly(request, lambda: asyncio.run(upkeep.delete_cache(server.store(), server.config, limit)))
-    )
+    return Deleted(await slowly(request, lambda: server.delete_cache(limit)))

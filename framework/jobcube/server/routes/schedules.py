@@ -4,11 +4,9 @@ from typing import Annotated
 
 from fastapi import Request
 
-from jobcube.server.carrier import check_backend
 from jobcube.server.replies import Routes
 from jobcube.server.routes.common import Server, User, slowly
-from jobcube.server.routes.forms import ScheduleForm, json_object, received
-from jobcube.server.routes.runs import UPLOAD
+from jobcube.server.routes.forms import UPLOAD, ScheduleForm, json_object, received
 from jobcube.server.schedules import ScheduleReport, Schedules
 
 route = Routes("schedules")
@@ -24,12 +22,12 @@ async def add_schedule(
     request: Request, server: Server, caller: User, form: Annotated[ScheduleForm, UPLOAD]
 ) -> ScheduleReport:
     """Store a pipeline that has a `schedule`, with its files. It replaces yours of the same name."""
-    check_backend(caller, form.backend or server.config.backend)
+    config = server.terms.config_for(caller, form.backend)
 
     def add() -> ScheduleReport:
         params = json_object(form.params, "params")
         with received(form, server) as upload:
-            server.rehearse(caller, upload.load(server.config, params), params, form.backend)
+            server.terms.rehearse(config, caller.user, upload.load(server.config, params), params)
             schedules = Schedules(server.store())
             return schedules.add(caller, upload, server.config, params, name=form.name, backend=form.backend)
 

@@ -11,8 +11,7 @@ from jobcube.engine import services
 from jobcube.engine.services import ServiceReport
 from jobcube.errors import NotFound
 from jobcube.server.replies import Routes
-from jobcube.server.routes.common import Server, User, slowly
-from jobcube.server.routes.runs import Deleted
+from jobcube.server.routes.common import Deleted, Server, User, slowly
 
 route = Routes("services")
 

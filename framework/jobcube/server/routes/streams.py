@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
 from typing import Annotated
 
 from anyio import to_thread
@@ -15,7 +16,7 @@ from jobcube.runs import VIEWER_INTERVAL
 from jobcube.server.replies import Routes
 from jobcube.server.routes.common import Run, Server, User
 from jobcube.server.tokens import Tokens
-from jobcube.store.feed import Feed, LogText
+from jobcube.store.feed import Feed, LogText, log_path
 from jobcube.store.ownership import has_owner
 from jobcube.store.records import Event
 from jobcube.store.store import Store
@@ -63,31 +64,43 @@ def stream_events(
     def allowed() -> bool:
         return not request.app.state.stopping and Tokens(server.store()).still_valid(caller)
 
-    return StreamingResponse(
-        _messages(store, feed, lambda: follow and going(), allowed),
-        media_type="text/event-stream",
-        headers={"X-Accel-Buffering": "no"},
-    )
+    async def messages() -> AsyncIterator[bytes]:
+        with store:
+            carrying, spoke = server.tasks.get(record.id), 0.0
+            ended = asyncio.wrap_future(carrying) if carrying else None
+            while allowed():
+                last = not (follow and going())
+                items = feed.poll(last=last)
+                while batch := await to_thread.run_sync(_batch, items):
+                    spoke = time.monotonic()
+                    yield batch
+                if last:
+                    yield events.END
+                    return
+                if time.monotonic() - spoke > KEEP_ALIVE_SECONDS:
+                    spoke = time.monotonic()
+                    yield events.KEEP_ALIVE
+                await _pause(ended)
+
+    return StreamingResponse(messages(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
-async def _messages(
-    store: Store, feed: Feed, going: Callable[[], bool], allowed: Callable[[], bool]
-) -> AsyncIterator[bytes]:
-    with store:
-        spoke = 0.0
-        while allowed():
-            last = not going()
-            items = feed.poll(last=last)
-            while batch := await to_thread.run_sync(_batch, items):
-                spoke = time.monotonic()
-                yield batch
-            if last:
-                yield events.END
-                return
-            if time.monotonic() - spoke > KEEP_ALIVE_SECONDS:
-                spoke = time.monotonic()
-                yield events.KEEP_ALIVE
-            await asyncio.sleep(VIEWER_INTERVAL)
+async def _pause(ended: asyncio.Future[None] | None) -> None:
+    """Until the next look at the run, which its end brings forward."""
+    if ended and not ended.done():
+        await asyncio.wait([ended], timeout=VIEWER_INTERVAL)  # `wait_for` would cancel the run's task.
+    else:
+        await asyncio.sleep(VIEWER_INTERVAL)
+
+
+def _log_path(store: Store, run: str, step: str, number: int | None, replica: str | None) -> Path:
+    records = [each for each in store.attempts(run, step) if each.attempt.step == step]
+    records = [each for each in records if number in (None, each.attempt.number)]
+    if not records:
+        raise NotFound(f"run {run} has no such attempt of a step '{step}'")
+    if replica not in (None, *(each.name for each in records[-1].attempt.replicas)):
+        raise NotFound(f"{step} has no replica '{replica}'")
+    return log_path(store, records[-1], replica)
 
 
 @route("GET", "/runs/{run}/log", media="text/plain")
@@ -101,13 +114,7 @@ def read_log(
     limit: Annotated[int, Query(ge=1, le=_HUGE)] = _HUGE,
 ) -> Response:
     """The bytes of one replica's log. The headers X-Offset and X-Next-Offset say which."""
-    attempts = [each for each in server.store().attempts(record.id, step) if each.attempt.step == step]
-    if not (chosen := [each for each in attempts if attempt in (None, each.attempt.number)]):
-        raise NotFound(f"run {record.id} has no such attempt of a step '{step}'")
-    made, names = chosen[-1].attempt, [each.name for each in chosen[-1].attempt.replicas]
-    if replica not in (None, *names):
-        raise NotFound(f"{step} has no replica '{replica}'")
-    path = server.store().folder(record.id).log(made.name, replica or chosen[-1].replica or names[0])
+    path = _log_path(server.store(), record.id, step, attempt, replica)
     size = path.stat().st_size if path.exists() else 0
     start = min(size, offset) if offset >= 0 else max(0, size + offset)
     end = min(size, start + limit)
