@@ -103,7 +103,7 @@ class Transfer:
     async def _upload(self, file: File) -> str:
         """It appears whole or not at all."""
         digest = await self._checked_file(file.source)
-        options = {"method": "put"} if self.destination.is_http else self._s3_options(file)
+        options = self._put_options(file) if self.destination.is_http else self._s3_options(file)
         await self.destination.fs._put_file(file.source, file.target, callback=self.progress, **options)
         return digest
 
@@ -113,6 +113,11 @@ class Transfer:
             await self.source.fs._get_file(file.source, partial, callback=self.progress, **options)
             self._check_size(file, os.path.getsize(partial))
             return await self._checked_file(partial)
+
+    def _put_options(self, file: File) -> dict[str, Any]:
+        # Many servers, S3 behind a signed URL among them, refuse a body that does not state its length.
+        headers = {**self.destination.fs.kwargs.get("headers", {}), "Content-Length": str(file.size)}
+        return {"method": "put", "headers": headers}
 
     def _s3_options(self, file: File) -> dict[str, int]:
         # The defaults hold 500 MB for each file. S3 allows 10,000 parts.

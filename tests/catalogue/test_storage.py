@@ -59,7 +59,9 @@ def test_the_default_timestamp_keeps_instances_apart():
 def test_a_password_in_a_configured_url_is_refused(jobcube):
     write("jobcube.yaml", {"callback": {"url": "http://user:hunter2@service.invalid"}})
     write("p.yaml", {"name": "p", "steps": {"a": {"run": "true"}}})
-    assert "url" in jobcube("validate", "p.yaml", code=2).stderr
+    refusal = jobcube("validate", "p.yaml", code=2).stderr
+    assert "callback.url" in refusal
+    assert "hunter2" not in refusal
 
 
 def test_a_template_can_require_packages_only_with_a_bucket():

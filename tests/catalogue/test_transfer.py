@@ -5,6 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+import s3fs
 
 from tests.support import wait_for, write
 
@@ -47,6 +48,12 @@ def run(jobcube, steps, code=0):
     return jobcube("run", "p.yaml", "--json", code=code).json["steps"]
 
 
+def signed_for_put(minio, path):
+    keys = {"key": minio.access_key, "secret": minio.secret_key}
+    s3 = s3fs.S3FileSystem(**keys, endpoint_url=minio.endpoint, config_kwargs={"signature_version": "s3v4"})
+    return s3.url(path, client_method="put_object")
+
+
 def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -65,12 +72,13 @@ def test_files_arrive_whole_in_every_direction(jobcube, minio, bucket, website, 
             "down": step("{{ steps.across.outputs.path }}", out / "tree", checksum="sha256"),
             "web": step(f"{website}/data/sub/名 [1].bin?v=1", "got/"),
             "web-to-s3": step(f"{website}/data/a.txt", "storage://web/", checksum=SHA256_OF_A),
+            "to-web": step(tmp_path / "data/a.txt", signed_for_put(minio, f"{bucket}/web/put")),
             "pattern": step(tmp_path / "data/*.txt", out / "texts"),
         },
     )
     assert contents(out / "tree") == tree
     assert contents(out / "texts") == {"a.txt": b"a"}
-    assert minio.fs.cat(f"{bucket}/web/a.txt") == b"a"
+    assert minio.fs.cat(f"{bucket}/web/a.txt") == minio.fs.cat(f"{bucket}/web/put") == b"a"
     assert steps["web"]["outputs"] == {"path": "got/名 [1].bin", "files": 1, "bytes": 2}
     assert (steps["up"]["outputs"]["files"], steps["up"]["outputs"]["bytes"]) == (4, 33 * 2**20 + 3)
     assert len({steps[name]["outputs"]["checksum"] for name in ("up", "across", "down")}) == 1
