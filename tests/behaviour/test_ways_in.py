@@ -31,6 +31,8 @@ def test_python_shares_its_runs_with_the_command_line(lab, jobcube):
     assert outputs(jobcube.json("status", run.id), "double") == {"twice": 42}
     with pytest.raises(package.InvalidInput, match="many"):
         package.run(pipeline, params={"n": "many"})
+    with pytest.raises(package.InvalidInput, match="parallelism"):
+        package.run(pipeline, parallelism=-1)
 
 
 def test_a_terminal_gets_a_live_table_with_logs(jobcube, tmp_path):

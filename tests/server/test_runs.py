@@ -51,6 +51,11 @@ def test_the_server_is_named_by_option_or_settings(server, jobcube):
 
     run = api.run({"params": {"n": 1}, "steps": {"a": {"run": "echo {{ params.n + 1 }}"}}}, {"n": 2})
     assert (run.user, api.logs(run.id)) == ("admin", "3\n")
+    with pytest.raises(api.InvalidInput, match=r"^step a: "):  # A dict has no file or line to name.
+        api.run({"steps": {"a": {"rum": "true"}}})
+
+    named = Path("jobcube.yaml").rename("team.yaml")
+    assert (api.status(run.id, config=named).state, api.logs(run.id, config=named)) == ("succeeded", "3\n")
 
 
 def test_ctrl_c_cancels_and_finally_runs(server, jobcube):

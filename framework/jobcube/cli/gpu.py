@@ -1,6 +1,7 @@
 """`jobcube gpu`: the catalogue of GPU types, and whether a manifest fits."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,6 +21,7 @@ from jobcube.folders import state_home
 from jobcube.units import describe_memory
 
 if TYPE_CHECKING:
+    from jobcube.remote.admin import RemoteTypes
     from jobcube.scheduling.catalogue import NamedType
 
 _HEADLINES = {
@@ -44,15 +46,25 @@ def subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
     return lambda function: gpu.command(name)(config_option(json_option(function)))
 
 
-def _on_catalogue(operation: str, *arguments: Any) -> Any:
-    """The server's, if there is one."""
+class LocalTypes:
+    """What `RemoteTypes` does, on this machine."""
+
+    def __init__(self) -> None:
+        from jobcube.scheduling import catalogue
+
+        place = current_config(), state_home()
+        self.list_types = partial(catalogue.list_types, *place)
+        self.put_type = partial(catalogue.put_type, *place)
+        self.set_enabled = partial(catalogue.set_enabled, *place)
+        self.remove_type = partial(catalogue.remove_type, *place)
+
+
+def _types() -> "LocalTypes | RemoteTypes":
     if server := current_server():
         from jobcube.remote.admin import RemoteTypes
 
-        return getattr(RemoteTypes(server), operation)(*arguments)
-    from jobcube.scheduling import catalogue
-
-    return getattr(catalogue, operation)(current_config(), state_home(), *arguments)
+        return RemoteTypes(server)
+    return LocalTypes()
 
 
 def _report(as_json: bool, changed: "NamedType", done: str) -> None:
@@ -67,7 +79,7 @@ def _of(used: float, limit: int | None) -> str:
 @server_option
 def list_types(as_json: bool) -> None:
     """List the types, with their use and limits."""
-    types = _on_catalogue("list_types")
+    types = _types().list_types()
     if as_json:
         print_json(types)
     elif not types:
@@ -131,7 +143,7 @@ def add(name: str, as_json: bool, **options: Any) -> None:
         fields["tolerations"] = list(map(_toleration, fields["tolerations"]))
     if "overlay" in fields:
         fields["overlay"] = documents.read(fields["overlay"])
-    _report(as_json, _on_catalogue("put_type", name, fields), "saved")
+    _report(as_json, _types().put_type(name, fields), "saved")
 
 
 @subcommand("remove")
@@ -139,7 +151,7 @@ def add(name: str, as_json: bool, **options: Any) -> None:
 @click.argument("name")
 def remove(name: str, as_json: bool) -> None:
     """Remove a type. Steps that hold it run on."""
-    _report(as_json, _on_catalogue("remove_type", name), "removed")
+    _report(as_json, _types().remove_type(name), "removed")
 
 
 @subcommand("enable")
@@ -147,7 +159,7 @@ def remove(name: str, as_json: bool) -> None:
 @click.argument("name")
 def enable(name: str, as_json: bool) -> None:
     """Let steps start on a type again."""
-    _report(as_json, _on_catalogue("set_enabled", name, True), "enabled")
+    _report(as_json, _types().set_enabled(name, True), "enabled")
 
 
 @subcommand("disable")
@@ -155,7 +167,7 @@ def enable(name: str, as_json: bool) -> None:
 @click.argument("name")
 def disable(name: str, as_json: bool) -> None:
     """Start no more steps on a type."""
-    _report(as_json, _on_catalogue("set_enabled", name, False), "disabled")
+    _report(as_json, _types().set_enabled(name, False), "disabled")
 
 
 @subcommand("discover")
@@ -168,14 +180,14 @@ def discover(snapshot: str | None, dry_run: bool, as_json: bool) -> None:
 
     from jobcube.scheduling import catalogue, explain
 
-    config = current_config()
-    if not current_server():
+    config, types = current_config(), _types()
+    if isinstance(types, LocalTypes):
         cluster = explain.load_snapshot(snapshot) if snapshot else asyncio.run(explain.live_cluster(config))
         found = catalogue.discover_types(config, state_home(), cluster, store=not dry_run)
     elif snapshot:
         raise click.UsageError("a server looks at its own cluster, so it takes no --snapshot")
     else:
-        found = _on_catalogue("discover_types", not dry_run)
+        found = types.discover_types(store=not dry_run)
     if as_json:
         print_json(found)
     elif not found:

@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 from jobcube import documents
 from jobcube.config import Config
 from jobcube.engine.inputs import copying, walk
+from jobcube.errors import Problem
 from jobcube.pipelines.files import find_files
 from jobcube.pipelines.loading import read_source
 from jobcube.pipelines.model import Pipeline
@@ -30,6 +31,12 @@ class Origin(NamedTuple):
     @property
     def name(self) -> str:
         return os.path.basename(self.file or "pipeline")
+
+    def locate(self, problem: Problem) -> Problem:
+        """A server sees a dict as a file, whose name and lines would mean nothing to the user."""
+        return (
+            problem._replace(file=None, line=None) if not self.file and problem.file == self.name else problem
+        )
 
 
 def origin_of(source: Source, base: Path | None = None) -> Origin:

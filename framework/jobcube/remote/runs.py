@@ -83,10 +83,13 @@ class RemoteRuns:
 
         origin = origin_of(source, base)
         fields = {"parallelism": options.parallelism, "cache": options.use_cache, "gpus": options.use_gpus}
-        started = _started(self.post("/runs", origin, params, backend=self._backend, **fields))
+        try:
+            started = _started(self.post("/runs", origin, params, backend=self._backend, **fields))
+        except InvalidInput as error:
+            raise type(error)(*map(origin.locate, error.problems)) from None
         self._origin_file(started.id).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._origin_file(started.id).write_bytes(msgspec.json.encode(origin))
-        return started
+        return Started(started.id, list(map(origin.locate, started.warnings)))
 
     def resume(self, name: str, changes: Changes, *, detach: bool = False) -> Started:
         run = self.find(name)

@@ -14,12 +14,11 @@ from jobcube.placement.quantities import describe_amount, parse_quantity
 from jobcube.workload import PLACEHOLDER, Attempt
 
 SIZES = frozenset({"cpu", "memory", "ephemeral-storage"})
-_POD = """containerConcurrency
-    activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
-    enableServiceLinks hostAliases hostname imagePullSecrets initContainers nodeSelector priorityClassName
-    restartPolicy runtimeClassName schedulerName securityContext serviceAccount serviceAccountName
-    shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations topologySpreadConstraints
-    volumes"""
+_POD = """activeDeadlineSeconds affinity automountServiceAccountToken containerConcurrency containers
+    dnsConfig dnsPolicy enableServiceLinks hostAliases hostname imagePullSecrets initContainers nodeSelector
+    priorityClassName restartPolicy runtimeClassName schedulerName securityContext serviceAccount
+    serviceAccountName shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations
+    topologySpreadConstraints volumes"""
 _CONTAINER = """args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports
     readinessProbe resources restartPolicy securityContext startupProbe stdin terminationMessagePath
     terminationMessagePolicy tty volumeMounts workingDir"""
@@ -35,6 +34,10 @@ Object = dict[str, Any]
 
 def refusal(mistakes: Iterable[str]) -> InvalidInput:
     return InvalidInput(f"the server's policy refuses it: {'; '.join(dict.fromkeys(mistakes))}")
+
+
+def over_limit(subject: str, limit: object, setting: str) -> str:
+    return f"{subject} over the limit of {limit} (serve.policy.{setting})"
 
 
 def allowed(name: str, names: Iterable[str], user: str) -> bool:
@@ -54,7 +57,7 @@ def image_mistakes(image: str, policy: Policy, config: Config) -> Iterator[str]:
     own = image == config.default_image or image in config.images.values()
     prefixes = tuple(f"{registry.rstrip('/')}/" for registry in policy.registries)
     if not (own or PLACEHOLDER in image or full_name(image).startswith(prefixes)):
-        yield f"the image {image} is not from an allowed registry (registries)"
+        yield f"the image {image} is not from an allowed registry (serve.policy.registries)"
 
 
 class Admission:
@@ -104,7 +107,7 @@ class Admission:
         attempt = json.decode(manifest["metadata"]["annotations"][labels.HOLDER], type=Attempt)
         gpus = max(role.resources.gpu.count for role in attempt.roles)
         if gpus > self._policy.max_gpus:
-            yield f"{gpus} GPUs in a pod are over the limit of {self._policy.max_gpus} (max_gpus)"
+            yield over_limit(f"{gpus} GPUs in a pod are", self._policy.max_gpus, "max_gpus")
         yield from self._replicas(sum(role.replicas for role in attempt.roles))
         for group in groups:
             yield from self._replicas(group.get("replicas") or group.get("completions") or 1)
@@ -114,16 +117,16 @@ class Admission:
 
     def _replicas(self, count: int) -> Iterator[str]:
         if count > self._policy.max_replicas:
-            yield f"{count} replicas are over the limit of {self._policy.max_replicas} (max_replicas)"
+            yield over_limit(f"{count} replicas are", self._policy.max_replicas, "max_replicas")
 
     def _pod(self, spec: Object, awaits_gpus: bool) -> Iterator[str]:
         """At submit, a pod does not yet carry the GPUs that a queue will grant it."""
-        policy = self._policy
         yield from _unknown(spec, _POD, "a pod")
         yield from self._security(spec)
-        accounts = [spec[key] for key in ("serviceAccountName", "serviceAccount") if spec.get(key)]
-        for account in accounts or ([] if spec.get("automountServiceAccountToken") is False else ["default"]):
-            yield from self._named("service account", account, policy.service_accounts, "service_accounts")
+        for account in _accounts(spec):
+            yield from self._named(
+                "service account", account, self._policy.service_accounts, "service_accounts"
+            )
         for entry in spec.get("imagePullSecrets", ()):
             if entry["name"] not in self._pull_secrets:
                 yield from self._secret(entry["name"])
@@ -140,17 +143,19 @@ class Admission:
                 shared.append(volume["name"])
             else:
                 yield from self._source(source)
-        starters, containers = spec.get("initContainers", []), spec["containers"]
-        for container in (*starters, *containers):
+        for container in (*spec.get("initContainers", ()), *spec["containers"]):
             yield from self._container(container, shared, awaits_gpus)
-        lasting = [*containers, *(each for each in starters if each.get("restartPolicy"))]
-        for name, ceiling in (("cpu", policy.max_cpu), ("memory", policy.max_memory)):
-            total = max(
-                [sum(_limit(each, name) for each in lasting), *(_limit(each, name) for each in starters)]
-            )
+        yield from self._sizes(spec)
+
+    def _sizes(self, spec: Object) -> Iterator[str]:
+        starters = spec.get("initContainers", [])
+        lasting = [*spec["containers"], *(each for each in starters if each.get("restartPolicy"))]
+        for name, ceiling in (("cpu", self._policy.max_cpu), ("memory", self._policy.max_memory)):
+            at_start = max((_limit(each, name) for each in starters), default=0)
+            total = max(at_start, sum(_limit(each, name) for each in lasting))
             if total > ceiling:
                 asked, most = (describe_amount(name, round(each * 1000)) for each in (total, ceiling))
-                yield f"{name} {asked} in a pod is over the limit of {most} (max_{name})"
+                yield over_limit(f"{name} {asked} in a pod is", most, f"max_{name}")
 
     def _container(self, container: Object, shared: list[str], awaits_gpus: bool) -> Iterator[str]:
         name = container["name"]
@@ -222,7 +227,7 @@ class Admission:
 
     def _named(self, what: str, name: str, names: Iterable[str], setting: str) -> Iterator[str]:
         if not allowed(name, names, self._run.user):
-            yield f"the {what} '{name}' is not allowed ({setting})"
+            yield f"the {what} '{name}' is not allowed (serve.policy.{setting})"
 
 
 def _unknown(given: Object, known: str, where: str) -> Iterator[str]:
@@ -230,6 +235,12 @@ def _unknown(given: Object, known: str, where: str) -> Iterator[str]:
     for key in sorted(given.keys() - known.split()):
         if given[key] is not False:
             yield f"{key} is not allowed in {where}"
+
+
+def _accounts(spec: Object) -> list[str]:
+    """Those that a pod names. One that names none gets the default account's token, unless it declines."""
+    named = [spec[key] for key in ("serviceAccountName", "serviceAccount") if spec.get(key)]
+    return named or ([] if spec.get("automountServiceAccountToken") is False else ["default"])
 
 
 def _limit(container: Object, name: str) -> float:

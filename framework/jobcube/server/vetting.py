@@ -11,7 +11,7 @@ from jobcube.config import Config
 from jobcube.config.server import ServeSettings
 from jobcube.errors import InvalidInput
 from jobcube.resources import Resources
-from jobcube.server.admission import SIZES, allowed, image_mistakes, refusal
+from jobcube.server.admission import SIZES, allowed, image_mistakes, over_limit, refusal
 from jobcube.workload import PLACEHOLDER, Task
 
 # These decide where and before whom a pod runs. Administrators set them in `kubernetes.pod` or a GPU type.
@@ -25,9 +25,9 @@ def vet(task: Task, config: Config, settings: ServeSettings, user: str) -> Task:
     if task.image and config.backend != "local":  # Helpers run it, even if a patch takes it out of the pod.
         mistakes += image_mistakes(config.image_for(task.image), policy, config)
     if task.priority > policy.max_priority:
-        mistakes.append(f"priority {task.priority} is over the limit of {policy.max_priority} (max_priority)")
+        mistakes.append(over_limit(f"priority {task.priority} is", policy.max_priority, "max_priority"))
     if task.queue and not allowed(task.queue, policy.queues, user):
-        mistakes.append(f"the queue '{task.queue}' is not one that steps may choose (queues)")
+        mistakes.append(f"the queue '{task.queue}' is not one that steps may choose (serve.policy.queues)")
     if mistakes:
         raise refusal(mistakes)
     url = task.env.get("CALLBACK_BASE_URL") if storage.uses(task, "callback") else None
