@@ -8,6 +8,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import jobcube as api
+from jobcube.remote import events
+from jobcube.store.feed import LogText
 from tests.server.harness import held
 from tests.support import REPO, wait_for, write
 
@@ -126,6 +128,27 @@ def test_a_restart_adopts_runs_and_viewers_miss_nothing(new_server, jobcube, rec
     assert [(each.json["id"], each.json["state"]) for each in receiver.requests] == [(run, "succeeded")] * 2
     with closing(sqlite3.connect(server.home / "jobcube.db")) as database:
         assert b"secret-path" not in database.execute("SELECT spec FROM runs").fetchone()[0]
+
+
+def test_a_stream_from_an_event_has_the_logs_of_all_attempts_that_had_not_ended(server, tmp_path):
+    steps = {
+        "before": {"run": "echo before"},
+        "during": {"run": f"echo during; {held(tmp_path / 'go')}", "needs": ["before"]},
+        "later": {"run": "echo later", "needs": ["during"]},
+    }
+    run = server.admin.submit({"steps": steps})
+    wait_for(lambda: server.admin.get(f"/runs/{run}/log?step=during").text == "during\n")
+    server.admin.wait_for(run, "running", "during")
+    after = server.admin.run(run)["last_event"]
+
+    def logs():
+        stream = server.admin.get(f"/runs/{run}/events?logs=true&after={after}").content
+        return [item.text for item in events.decode([stream]) if isinstance(item, LogText)]
+
+    assert logs() == [b"during\n"]
+    (tmp_path / "go").touch()
+    server.admin.wait_for(run, "succeeded")
+    assert logs() == [b"during\n", b"later\n"]
 
 
 def test_a_run_that_cannot_be_adopted_says_why_and_is_tried_again(new_server, jobcube, tmp_path):

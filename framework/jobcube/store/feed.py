@@ -16,6 +16,7 @@ from jobcube.store.store import Store
 
 CHUNK_BYTES = 256 * 1024
 ENDING_BYTES = 4096
+_UNDER_WAY = (State.PENDING, State.RUNNING)
 
 
 class LogText(Struct, frozen=True):
@@ -75,14 +76,13 @@ class Feed:
         self._store, self._run, self._step, self._backlog = store, run, step, backlog
         self._cursor, self._logs, self._folder = after, logs, store.folder(run)
         self._tails: dict[str, list[_Tail]] = {}  # Of each step's attempt under way.
-        self._latest: dict[str, int] = {}
-        if after and logs:
-            earlier = store.attempts(run)
-            self._latest = {each.attempt.step: each.attempt.number for each in earlier if each.ending}
+        self._latest: dict[str, int] = {}  # The number of each step's last attempt so far.
         if step:
             names = {name for record in store.steps(run) for name in (record.step, record.name)}
             if step not in names:
                 raise NotFound(f"run {run} has no step '{step}'{suggest(step, names)}")
+        if after and logs:
+            self._catch_up(after)
 
     def poll(self, *, last: bool = False) -> Iterator[Event | LogText]:
         """All that is new. The `last` poll also gives lines that have not ended yet."""
@@ -90,24 +90,40 @@ class Feed:
             self._cursor = event.id
             if event.step is None:
                 yield event
-            elif self._step in (None, event.step, step_of(event.step)):
-                yield from self._follow(event.step, event) if self._logs else [event]
+            elif self._wants(event.step):
+                if self._logs:
+                    yield from self._follow(event.step, event)
+                yield event
         for tails in self._tails.values():
             yield from self._read(tails, to_end=last)
 
-    def _follow(self, step: str, event: Event) -> Iterator[Event | LogText]:
+    def _wants(self, instance: str) -> bool:
+        return self._step in (None, instance, step_of(instance))
+
+    def _catch_up(self, after: int) -> None:
+        """Pass over the attempts that had ended by that event, and follow those that were under way."""
+        earlier = (event for event in self._store.events(self._run) if event.id <= after)
+        for step, event in {event.step: event for event in earlier if event.step}.items():
+            self._latest[step] = event.attempt
+            if event.attempt and event.state in _UNDER_WAY and self._wants(step):
+                self._open(step, event.attempt)
+
+    def _follow(self, step: str, event: Event) -> Iterator[LogText]:
+        """What is left of the logs that this event ends."""
         if event.attempt > self._latest.get(step, 0):
             self._latest[step] = event.attempt
             yield from self._read(self._tails.pop(step, []), to_end=True)
-            attempts = self._store.attempts(self._run, step)
-            attempt = next(each.attempt for each in attempts if each.attempt.number == event.attempt)
-            self._tails[step] = [
-                _Tail(self._folder.log(attempt.name, replica.name), step, attempt.number, replica.name)
-                for replica in attempt.replicas
-            ]
-        if event.state not in (State.PENDING, State.RUNNING):
+            self._open(step, event.attempt)
+        if event.state not in _UNDER_WAY:
             yield from self._read(self._tails.pop(step, []), to_end=True)
-        yield event
+
+    def _open(self, step: str, number: int) -> None:
+        attempts = self._store.attempts(self._run, step)
+        attempt = next(each.attempt for each in attempts if each.attempt.number == number)
+        self._tails[step] = [
+            _Tail(self._folder.log(attempt.name, replica.name), step, number, replica.name)
+            for replica in attempt.replicas
+        ]
 
     def _read(self, tails: list[_Tail], *, to_end: bool) -> Iterator[LogText]:
         for tail in tails:
