@@ -49,8 +49,6 @@ def test_the_next_step_starts_on_the_last_line_of_a_log(proxy, namespace, jobcub
     refusal = proxy.fail(pods, 503, times=float("inf"))
     assert proxy.upset("cut", pods) == 1
     open_gate(namespace)
-    wait_for(
-        lambda: proxy.count(r"^POST \S*/jobs\?(?!.*dryRun)") == 2, "a second Job with no news of pods"
-    )
+    wait_for(lambda: proxy.count(r"^POST \S*/jobs\?(?!.*dryRun)") == 2, "a second Job with no news of pods")
     refusal.times = 0
     assert runner.wait() == 0

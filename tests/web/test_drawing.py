@@ -44,6 +44,8 @@ def test_boxes_never_overlap_and_every_need_is_drawn(site):
         return [0, 30, 86400, 86410].map(timeAxis([{ from: 0, to: 30 }, { from: 86400, to: 86410 }]).percent);
     }"""
     assert page.evaluate(resumed_next_day) == [0, 75, 75, 100]
+    spans = """async (lengths) => lengths.map((await import("./static/ui/format.js")).span)"""
+    assert page.evaluate(spans, [0.5, 59.96, 61, 3661, 90000]) == ["500ms", "1m", "1m 1s", "1h 1m", "1d 1h"]
 
 
 def test_themes_and_a_narrow_window(site):

@@ -19,11 +19,7 @@ export function field(
   if (isGroup) control.setAttribute("aria-labelledby", `${id}-label`);
   else if (required) control.setAttribute("aria-required", true);
   const element = el(
-    control.type === "checkbox"
-      ? "div.field.check"
-      : control.matches("textarea")
-        ? "div.field.full"
-        : "div.field",
+    "div.field",
     el(
       "div.label",
       el(isGroup ? "span" : "label", { id: `${id}-label`, for: !isGroup && id }, label),
@@ -34,6 +30,8 @@ export function field(
     error,
     el("p.help", { id: `${id}-help` }, help),
   );
+  element.classList.toggle("check", control.type === "checkbox");
+  element.classList.toggle("full", control.matches("textarea"));
   const complain = (message) => {
     error.textContent = message;
     if (message) control.setAttribute("aria-invalid", true);

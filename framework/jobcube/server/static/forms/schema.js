@@ -4,6 +4,8 @@ import { el, uniqueId } from "../ui/dom.js";
 import { asText } from "../ui/format.js";
 import { field, grid, input, section, select, textarea } from "./form.js";
 
+const DEEPEST_GROUP = 3; // A schema can refer to itself, so deeper objects are typed as JSON.
+
 const typesOf = (schema) => [schema.type ?? []].flat();
 const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 const escaped = (text) => text.replace(/[^\w]/g, "\\$&");
@@ -92,15 +94,8 @@ function editor(schema, root, initial) {
   if (schema["x-expression"]) return text(schema, initial);
   if (choicesOf(schema)) return oneOf(choicesOf(schema), initial);
   if (same(types, ["boolean"])) {
-    return typeof initial === "boolean"
-      ? toggle(initial)
-      : oneOf(
-          [
-            [true, "true"],
-            [false, "false"],
-          ],
-          initial,
-        );
+    const choices = [true, false].map((value) => [value, asText(value)]);
+    return typeof initial === "boolean" ? toggle(initial) : oneOf(choices, initial);
   }
   if (types.includes("array") && choicesOf(items)) return someOf(choicesOf(items), initial);
   if (schema["x-separators"] && items.type !== "object") return text(schema, initial);
@@ -117,25 +112,33 @@ function claimsOf([name, ...inner]) {
 
 /** A part is `{element, fields, value, changed}`: one field, or the fields of an object. */
 function part(path, schema, root, required, initial = schema.default ?? undefined) {
-  const name = path.at(-1);
-  const label = asText(schema.title || name);
-  if (schema.type === "object" && Object.keys(schema.properties ?? {}).length && path.length < 4) {
-    const parts = partsOf(path, schema, root, initial, required);
-    const changed = () => parts.some(([, each]) => each.changed());
-    const filled = () => parts.map(([key, each]) => [key, each.value()]).filter(([, value]) => value !== "");
-    const element = el(
-      "details.full",
-      { open: required },
-      el("summary", label, schema.description && el("span.muted", schema.description)),
-      grid(parts.map(([, each]) => each)),
-    );
-    return {
-      element,
-      fields: parts.flatMap(([, each]) => each.fields),
-      value: () => ({ ...initial, ...Object.fromEntries(filled()) }),
-      changed: () => changed() || (required && initial === undefined),
-    };
-  }
+  const hasFields = schema.type === "object" && Object.keys(schema.properties ?? {}).length > 0;
+  const make = hasFields && path.length <= DEEPEST_GROUP ? objectPart : fieldPart;
+  return make(path, schema, root, required, initial);
+}
+
+const labelOf = (path, schema) => asText(schema.title || path.at(-1));
+
+function objectPart(path, schema, root, required, initial) {
+  const parts = partsOf(path, schema, root, initial, required);
+  const changed = () => parts.some(([, each]) => each.changed());
+  const filled = () => parts.map(([key, each]) => [key, each.value()]).filter(([, value]) => value !== "");
+  const element = el(
+    "details.full",
+    { open: required },
+    el("summary", labelOf(path, schema), schema.description && el("span.muted", schema.description)),
+    grid(parts.map(([, each]) => each)),
+  );
+  return {
+    element,
+    fields: parts.flatMap(([, each]) => each.fields),
+    value: () => ({ ...initial, ...Object.fromEntries(filled()) }),
+    changed: () => changed() || (required && initial === undefined),
+  };
+}
+
+function fieldPart(path, schema, root, required, initial) {
+  const [name, label] = [path.at(-1), labelOf(path, schema)];
   const { control, read, list, hint } = editor(schema, root, initial);
   const about = schema.description !== label && schema.description;
   const help = [about, hint && (about ? `(${hint})` : hint)].filter(Boolean).join(" ");

@@ -16,7 +16,8 @@ function inOrder(boxes) {
   const ordered = boxes.filter((box) => !box.needs.length);
   for (const box of ordered) {
     for (const next of dependants.get(box)) {
-      if (!unmet.set(next, unmet.get(next) - 1).get(next)) ordered.push(next);
+      unmet.set(next, unmet.get(next) - 1);
+      if (unmet.get(next) === 0) ordered.push(next);
     }
   }
   return ordered;

@@ -28,8 +28,10 @@ function follow(run, source, view, hasEnded, signal) {
     view.write(decoder.decode(data.subarray(Math.max(0, next - start)), { stream: true }));
     next = start + data.length;
     isBehind = !isBehind && data.length === KEPT_SIZE;
-    view.hint(next ? null : isLast ? "It wrote nothing." : "Nothing yet.");
-    return isBehind ? 0 : isLast ? undefined : FOLLOW_MS;
+    const silence = isLast ? "It wrote nothing." : "Nothing yet.";
+    view.hint(next ? null : silence);
+    if (isBehind) return 0;
+    return isLast ? undefined : FOLLOW_MS;
   });
 }
 

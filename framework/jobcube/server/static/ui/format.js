@@ -1,5 +1,7 @@
 // Times, sizes and values as text.
 
+const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
+
 /** Seconds since the epoch, from those or from ISO 8601. */
 export const seconds = (time) => (typeof time === "string" ? Date.parse(time) / 1000 : time);
 
@@ -17,13 +19,12 @@ export function span(length) {
   if (length < 0.9995) return `${Math.max(0, Math.round(length * 1000))}ms`;
   if (length < 59.95) return `${+length.toFixed(1)}s`;
   const whole = Math.round(length);
-  const [big, small, units] =
-    whole < 3600
-      ? [whole / 60, whole % 60, "ms"]
-      : whole < 86400
-        ? [whole / 3600, (whole / 60) % 60, "hm"]
-        : [whole / 86400, (whole / 3600) % 24, "dh"];
-  return `${Math.floor(big)}${units[0]}${small >= 1 ? ` ${Math.floor(small)}${units[1]}` : ""}`;
+  const inTwoUnits = (size, unit, smallSize, smallUnit) => {
+    const rest = Math.floor((whole % size) / smallSize);
+    return `${Math.floor(whole / size)}${unit}${rest ? ` ${rest}${smallUnit}` : ""}`;
+  };
+  if (whole < HOUR) return inTwoUnits(MINUTE, "m", 1, "s");
+  return whole < DAY ? inTwoUnits(HOUR, "h", MINUTE, "m") : inTwoUnits(DAY, "d", HOUR, "h");
 }
 
 export const elapsed = (start, end) => (start ? span((seconds(end) ?? now()) - seconds(start)) : "");
@@ -33,7 +34,7 @@ export const dateTime = (time) =>
 
 export function relative(time) {
   const ahead = seconds(time) - now();
-  const units = { day: 86400, hour: 3600, minute: 60 };
+  const units = { day: DAY, hour: HOUR, minute: MINUTE };
   const [unit, size] = Object.entries(units).find(([, size]) => Math.abs(ahead) >= size) ?? [];
   if (!unit) return ahead > 1 ? "within a minute" : "just now";
   return new Intl.RelativeTimeFormat("en").format(Math.trunc(ahead / size), unit);
