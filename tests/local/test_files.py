@@ -14,28 +14,28 @@ async def test_a_cache_entry_is_a_copy_that_moves_between_workspaces(local):
     data = write(local.workspace / "data/a 文.txt", "saved").parent
     (data / "latest").symlink_to(data / "a 文.txt")
     os.mkfifo(data / "pipe")
-    await local.backend.save_cache("entry", ["data/"], None)
+    await local.backend.files.save_cache("entry", ["data/"], None)
     (data / "a 文.txt").write_text("changed")
 
     other = type(local)(local.home)
     write(other.workspace / "data/stale", "")
     for _ in range(2):
-        assert await other.backend.restore_cache("entry", ["data/"], None)
+        assert await other.backend.files.restore_cache("entry", ["data/"], None)
         assert listing(other.workspace) == ["data/a 文.txt", "data/latest"]
         assert (other.workspace / "data/latest").read_text() == "saved"
         (other.workspace / "data/latest").write_text("changed again")
 
-    await other.backend.drop_cache(["entry", "never saved"], None)
-    assert not await other.backend.restore_cache("entry", ["data/"], None)
+    await other.backend.files.drop_cache(["entry", "never saved"], None)
+    assert not await other.backend.files.restore_cache("entry", ["data/"], None)
 
 
 async def test_the_cache_never_reaches_outside_the_workspace(local):
     precious = write("datasets/raw/a", "precious")
     write(local.workspace / "data/raw/a", "saved")
-    await local.backend.save_cache("entry", ["data/raw"], None)
+    await local.backend.files.save_cache("entry", ["data/raw"], None)
     other = type(local)(local.home)
     (other.workspace / "data").symlink_to(precious.parent.parent)
-    assert not await other.backend.restore_cache("entry", ["data/raw"], None)
+    assert not await other.backend.files.restore_cache("entry", ["data/raw"], None)
     assert precious.read_text() == "precious"
     for path, mistake in (
         ("data/raw", "leads outside"),
@@ -43,7 +43,7 @@ async def test_the_cache_never_reaches_outside_the_workspace(local):
         ("gone", "gone does not exist"),
     ):
         with pytest.raises(JobcubeError, match=mistake):
-            await other.backend.save_cache("other", [path], None)
+            await other.backend.files.save_cache("other", [path], None)
     assert os.listdir(local.home / "cache") == ["entry"]
 
 
@@ -57,12 +57,12 @@ async def test_download_follows_only_links_that_stay_inside(local, tmp_path):
         "broken": "gone",
     }.items():
         (local.workspace / "out" / name).symlink_to(target)
-    await local.backend.download("out", tmp_path / "got", None)
+    await local.backend.files.download("out", tmp_path / "got", None)
     assert listing(tmp_path / "got") == ["out/best"]
     assert (tmp_path / "got/out/best").read_text() == "weights"
     for path, mistake in (("out/outside", "outside"), ("../attempts", "outside"), ("gone", "has no gone")):
         with pytest.raises(JobcubeError, match=mistake):
-            await local.backend.download(path, tmp_path / "got", None)
+            await local.backend.files.download(path, tmp_path / "got", None)
 
 
 async def test_seeding_again_replaces_links_and_deleting_opens_read_only_folders(local):
@@ -70,8 +70,8 @@ async def test_seeding_again_replaces_links_and_deleting_opens_read_only_folders
     (local.workspace / "train.py").symlink_to(precious)
     write(local.workspace / "kept/checkpoint", "").parent.chmod(0o500)
     backend = local.new_runner(files=write("files/train.py", "new").parent)
-    await backend.seed(None)
+    await backend.files.seed(None)
     assert listing(local.workspace) == ["kept/checkpoint", "train.py"]
     assert ((local.workspace / "train.py").read_text(), precious.read_text()) == ("new", "mine")
-    await backend.delete_workspace(None)
+    await backend.files.delete(None)
     assert not local.workspace.exists()

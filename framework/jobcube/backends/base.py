@@ -35,6 +35,29 @@ class Observer(Protocol):
         """A reason explains an unusual wait while running, such as a node that stopped answering."""
 
 
+class Files(Protocol):
+    """A run's workspace and its user's cache. `image` is one that its steps use, for any helper container."""
+
+    async def seed(self, image: str | None) -> None:
+        """Copy `files` over the workspace. Called before the first attempt and after a refresh."""
+
+    async def save_cache(self, entry: str, paths: Sequence[str], image: str | None) -> None:
+        """Copy workspace paths into a cache entry. A missing path raises JobcubeError."""
+
+    async def restore_cache(self, entry: str, paths: Sequence[str], image: str | None) -> bool:
+        """Replace the paths with copies of those saved, in order. False if the entry is gone."""
+
+    async def drop_cache(self, entries: Sequence[str], image: str | None) -> None: ...
+
+    async def download(self, path: str, target: Path, image: str | None) -> None:
+        """Copy a workspace file or folder ("." for all) to `target / path`. No link leads outside."""
+
+    async def list_files(self, path: str, image: str | None) -> list[FileEntry]:
+        """What one folder of the workspace holds, in any order. No link leads outside."""
+
+    async def delete(self, image: str | None) -> None: ...
+
+
 class Backend(Protocol):
     """Constructing one does no I/O, so `render` works with no cluster.
 
@@ -44,17 +67,14 @@ class Backend(Protocol):
     workspace: str  # The path at which steps see it.
     default_parallelism: int
 
+    @property
+    def files(self) -> Files: ...
+
     def render(self, workload: Workload) -> list[Manifest]:
         """The objects that `run` would create."""
 
     async def check(self, workloads: Sequence[Workload]) -> list[tuple[str | None, str]]:
         """(step, mistake) for all that is known to stop these previews from running. Creates nothing."""
-
-    async def seed(self, image: str | None) -> None:
-        """Copy `files` over the workspace. Called before the first attempt and after a refresh.
-
-        Here and below, `image` is one that the run's steps use, for any helper container.
-        """
 
     async def run(self, workload: Workload, observer: Observer) -> Outcome:
         """Start an attempt, and return once all its processes have ended and its logs are saved."""
@@ -73,19 +93,3 @@ class Backend(Protocol):
 
     async def close(self) -> None:
         """Drop connections and watches, and touch no work."""
-
-    async def save_cache(self, entry: str, paths: Sequence[str], image: str | None) -> None:
-        """Copy workspace paths into a cache entry. A missing path raises JobcubeError."""
-
-    async def restore_cache(self, entry: str, paths: Sequence[str], image: str | None) -> bool:
-        """Replace the paths with copies of those saved, in order. False if the entry is gone."""
-
-    async def drop_cache(self, entries: Sequence[str], image: str | None) -> None: ...
-
-    async def download(self, path: str, target: Path, image: str | None) -> None:
-        """Copy a workspace file or folder ("." for all) to `target / path`. No link leads outside."""
-
-    async def list_files(self, path: str, image: str | None) -> list[FileEntry]:
-        """What one folder of the workspace holds, in any order. No link leads outside."""
-
-    async def delete_workspace(self, image: str | None) -> None: ...

@@ -33,8 +33,9 @@ class StepCache:
         hit = self._spec.use_cache and not record.forced and self._journal.store.cached(self._key)
         if not hit or (ttl is not None and time.time() - hit.created_at > ttl):
             return False
+        files = self._plan.backend.files
         try:
-            if not await self._plan.backend.restore_cache(hit.entry, self._paths, self._spec.helper_image):
+            if not await files.restore_cache(hit.entry, self._paths, self._spec.helper_image):
                 return False
         except JobcubeError as error:
             record.notes += (f"the cached result could not be restored: {error}",)
@@ -59,7 +60,7 @@ class StepCache:
         )
         try:
             store.set_cached(saved.entry, saved)  # Loose, so that `clean` finds a copy that is cut short.
-            await backend.save_cache(saved.entry, self._paths, self._spec.helper_image)
+            await backend.files.save_cache(saved.entry, self._paths, self._spec.helper_image)
             replaced = store.set_cached(self._key, saved)
         except JobcubeError as error:
             record.notes += (f"not cached: {error}",)
@@ -67,6 +68,6 @@ class StepCache:
             record.result_id = saved.entry
             if replaced:
                 with suppress(JobcubeError):
-                    await backend.drop_cache([replaced.entry], self._spec.helper_image)
+                    await backend.files.drop_cache([replaced.entry], self._spec.helper_image)
                     store.forget_loose([replaced.entry])
         self._journal.save(record)

@@ -124,7 +124,7 @@ class Runner:
             return
         try:
             async with asyncio.timeout(None) as self._seeding:
-                await self.plan.backend.seed(spec.helper_image)
+                await self.plan.backend.files.seed(spec.helper_image)
         except JobcubeError as error:
             self._no_workspace = f"the workspace could not be prepared: {error.reason}"
         except TimeoutError:

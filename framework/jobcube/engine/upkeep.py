@@ -49,7 +49,7 @@ async def download(store: Store, run: RunRecord, current: Config, path: str, tar
     """Copy a path of the workspace to the same path under `target`, and return that."""
     inside = inside_workspace(run, path)
     async with _opened(*place_of(store, run, current)) as backend:
-        await backend.download(inside, target, run.spec.helper_image)
+        await backend.files.download(inside, target, run.spec.helper_image)
     return target / inside
 
 
@@ -66,7 +66,7 @@ async def delete_run(store: Store, run_id: str, current: Config) -> None:
             await require_unused(config, store.home, run.id)
         async with _opened(config, info) as backend:
             await backend.sweep()
-            await backend.delete_workspace(run.spec.helper_image)
+            await backend.files.delete(run.spec.helper_image)
         shutil.rmtree(folder.root)
         store.delete_run(run.id)
 
@@ -99,7 +99,7 @@ async def delete_cache(store: Store, current: Config, older_than: float) -> int:
         config = settings.from_stored(stale[keys[0]].settings, current)
         info = RunInfo(id=new_run_id(), pipeline="clean", user=user, home=store.home)
         async with _opened(config, info) as backend:
-            await backend.drop_cache([stale[key].entry for key in keys], image)
+            await backend.files.drop_cache([stale[key].entry for key in keys], image)
             await backend.sweep()
         store.forget_loose(stale[key].entry for key in keys)
     return sum(key != each.entry for key, each in stale.items())

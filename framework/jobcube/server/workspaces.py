@@ -29,7 +29,7 @@ class Workspaces:
 
     async def list(self, run: RunRecord, path: str) -> list[FileEntry]:
         async with self._backend(run) as backend:
-            entries = await backend.list_files(inside_workspace(run, path), run.spec.helper_image)
+            entries = await backend.files.list_files(inside_workspace(run, path), run.spec.helper_image)
         return sorted(entries, key=lambda entry: (entry.kind != "folder", entry.name))
 
     async def fetch(self, run: RunRecord, path: str, target: Path) -> Path:
@@ -37,7 +37,7 @@ class Workspaces:
         inside = inside_workspace(run, path)
         reserve = shutil.disk_usage(target).free * 0.6  # Unpacking takes as much again.
         async with self._backend(run) as backend:
-            copying = asyncio.create_task(backend.download(inside, target, run.spec.helper_image))
+            copying = asyncio.create_task(backend.files.download(inside, target, run.spec.helper_image))
             try:
                 while not (await asyncio.wait([copying], timeout=0.1))[0]:
                     if shutil.disk_usage(target).free < reserve:

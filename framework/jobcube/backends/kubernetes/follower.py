@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from jobcube.backends import group
 from jobcube.backends.base import Observer
 from jobcube.backends.kubernetes import cleanup, labels
-from jobcube.backends.kubernetes.api import JOBS, PODS, ApiError, Object, resource_of
+from jobcube.backends.kubernetes.api import JOBS, PODS, ApiError, Object, Resource, resource_of
 from jobcube.backends.kubernetes.replicas import STOPPED, Parts, ReplicaFollower
 from jobcube.workload import Attempt, Ending, Outcome
 
@@ -55,6 +55,14 @@ class Follower:
                 self._observer.running(reason)
             elif reason:
                 self._observer.pending(reason)
+
+    async def watch(self, resources: Sequence[Resource]) -> None:
+        """Watches start before anything is created, so that no short-lived pod is missed."""
+        listings = [self._parts.watches.start(resource) for resource in resources]
+        if not all(listing.done() for listing in listings):
+            await self.while_showing(asyncio.wait(listings))
+        for resource in resources:
+            await self._parts.watches.ready(resource)
 
     async def while_showing(self, work: Coroutine[Any, Any, T]) -> T:
         """Do work that comes before `follow`, with any outage that holds it up as the step's reason."""

@@ -1,22 +1,20 @@
 """Runs each replica of an attempt as a process, under the wrapper."""
 
-import asyncio
 import errno
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
 from jobcube.backends.base import Manifest, Observer, RunInfo
-from jobcube.backends.local import environment, files, replicas
-from jobcube.backends.local.children import inheritable_descriptors
-from jobcube.backends.local.command import wrapped_command
-from jobcube.backends.local.ports import reserve_peers
+from jobcube.backends.local import environment, replicas
 from jobcube.backends.local.process import STATUS_SUFFIX, Process
+from jobcube.backends.local.starter import Starter
+from jobcube.backends.local.workspace import Workspace
 from jobcube.config import Config
 from jobcube.errors import JobcubeError
-from jobcube.folders import RunFolder, cache_folder
-from jobcube.workload import Attempt, Ending, FileEntry, Outcome, Workload
+from jobcube.folders import RunFolder
+from jobcube.workload import Attempt, Ending, Outcome, Workload
 
 STOPPED = Outcome(Ending.STOPPED, "stopped")
 
@@ -28,6 +26,7 @@ class LocalBackend:
         self._folder = RunFolder(run.home, run.id)
         self._processes: dict[str, dict[str, Process]] = {}  # By attempt until its release, then by replica.
         self._stopped: set[str] = set()
+        self.files = Workspace(run)
         self.workspace = str(self._folder.workspace)
         self.default_parallelism = max(2, environment.cores())
 
@@ -45,9 +44,6 @@ class LocalBackend:
             for mistake in environment.mistakes(workload.task)
         ]
 
-    async def seed(self, image: str | None) -> None:
-        await self._fill(self._folder.workspace)
-
     async def run(self, workload: Workload, observer: Observer) -> Outcome:
         attempt = workload.attempt
         if workload.task.secrets and (mistakes := list(environment.mistakes(workload.task))):
@@ -55,12 +51,12 @@ class LocalBackend:
         processes = self._processes[attempt.name] = self._processes_of(attempt)
         with ExitStack() as leases:
             try:
-                if self._run.private_workspaces:
+                if private := self._private(attempt):
                     for replica in attempt.replicas:
-                        await self._fill(self._private(attempt) / replica.name)
+                        await self.files.fill(private / replica.name)
                     if attempt.name in self._stopped:
                         return STOPPED
-                self._start(workload, processes, leases)
+                self._starter.start(workload, processes, private, leases)
             except (OSError, ValueError, JobcubeError) as error:
                 await replicas.end(list(processes.values()))
                 hopeless = isinstance(error, ValueError) or getattr(error, "errno", None) == errno.E2BIG
@@ -84,8 +80,8 @@ class LocalBackend:
         self._stopped.discard(attempt.name)
         for process in (self._processes.pop(attempt.name, None) or self._processes_of(attempt)).values():
             process.delete()
-        if self._run.private_workspaces:
-            await self._delete(self._private(attempt))
+        if private := self._private(attempt):
+            await self.files.remove(private)
 
     async def sweep(self) -> None:
         statuses = self._folder.attempts.glob(f"*{STATUS_SUFFIX}")
@@ -94,75 +90,19 @@ class LocalBackend:
         for process in processes:
             process.delete()
         if self._run.private_workspaces:
-            await self._delete(self._folder.private_workspaces)
+            await self.files.remove(self._folder.private_workspaces)
 
     async def close(self) -> None:
         """There are no connections."""
 
-    async def save_cache(self, entry: str, paths: Sequence[str], image: str | None) -> None:
-        with files.explained("save the cache entry"):
-            await asyncio.to_thread(files.save, *self._cached(entry, paths))
-
-    async def restore_cache(self, entry: str, paths: Sequence[str], image: str | None) -> bool:
-        with files.explained("restore the cache entry"):
-            return await asyncio.to_thread(files.restore, *self._cached(entry, paths))
-
-    async def drop_cache(self, entries: Sequence[str], image: str | None) -> None:
-        with files.explained("delete a cache entry"):
-            for entry in entries:
-                await asyncio.to_thread(files.drop, cache_folder(self._run.home) / entry)
-
-    async def download(self, path: str, target: Path, image: str | None) -> None:
-        with files.explained(f"download {path}"):
-            await asyncio.to_thread(files.download, self._folder.workspace, path, target)
-
-    async def list_files(self, path: str, image: str | None) -> list[FileEntry]:
-        with files.explained(f"list {path}"):
-            return await asyncio.to_thread(files.listing, self._folder.workspace, path)
-
-    async def delete_workspace(self, image: str | None) -> None:
-        await self._delete(self._folder.workspace)
-
     @cached_property
-    def _environments(self) -> environment.Environments:
+    def _starter(self) -> Starter:
         self._folder.attempts.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return environment.Environments(self._run.secret_names, self._grace)
-
-    @cached_property
-    def _descriptors(self) -> list[int]:
-        return inheritable_descriptors()
-
-    def _start(self, workload: Workload, processes: Mapping[str, Process], leases: ExitStack) -> None:
-        attempt = workload.attempt
-        command = wrapped_command(workload.task)
-        peers = reserve_peers(attempt, leases)
-        for replica in attempt.replicas:
-            private = self._run.private_workspaces
-            workspace = str(self._private(attempt) / replica.name) if private else self.workspace
-            env = self._environments.of(workload, replica, workspace, peers)
-            # The wrapper would have to start a process for this.
-            if len(processes) == 1 and files.make_new_folder(env["JOBCUBE_STEP_DIR"]):
-                env.pop("JOBCUBE_WRAP_ASIDE", None)
-            processes[replica.name].start(command, env, self._descriptors, tended=True)
-            leases.callback(processes[replica.name].let_go)
+        return Starter(self._run, self._grace)
 
     def _processes_of(self, attempt: Attempt) -> dict[str, Process]:
         names = [replica.name for replica in attempt.replicas]
         return {name: Process(self._folder.log_name(attempt.name, name), self._grace) for name in names}
 
-    def _private(self, attempt: Attempt) -> Path:
-        return self._folder.private_workspaces / attempt.name
-
-    def _cached(self, entry: str, paths: Sequence[str]) -> tuple[Path, Sequence[str], Path]:
-        shared = () if self._run.private_workspaces else paths  # No other step could read a private file.
-        return self._folder.workspace, shared, cache_folder(self._run.home) / entry
-
-    async def _fill(self, workspace: Path) -> None:
-        with files.explained("copy the run's files into its workspace"):
-            workspace.mkdir(parents=True, exist_ok=True)
-            if self._run.files and any(self._run.files.iterdir()):
-                await asyncio.to_thread(files.copy, self._run.files, workspace, self._run.files)
-
-    async def _delete(self, workspace: Path) -> None:
-        with files.explained("delete the workspace"):
-            await asyncio.to_thread(files.remove, workspace)
+    def _private(self, attempt: Attempt) -> Path | None:
+        return self._folder.private_workspaces / attempt.name if self._run.private_workspaces else None

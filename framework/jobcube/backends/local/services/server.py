@@ -13,10 +13,11 @@ from msgspec.structs import replace
 from jobcube.backends import services
 from jobcube.backends.base import RunInfo
 from jobcube.backends.local import files
-from jobcube.backends.local.backend import LocalBackend
 from jobcube.backends.local.process import Process
 from jobcube.backends.local.services import ports
 from jobcube.backends.local.services.records import write_whole
+from jobcube.backends.local.starter import Starter
+from jobcube.backends.local.workspace import Workspace
 from jobcube.backends.services import Version
 from jobcube.config import Config
 from jobcube.errors import JobcubeError
@@ -32,20 +33,6 @@ class _Recipe(Struct, frozen=True):
     workload: Workload
     private: bool
     secret_names: frozenset[str]
-
-
-class _Starter(LocalBackend):
-    """Starts a version as any step is started."""
-
-    async def start(self, workload: Workload, process: Process) -> None:
-        attempt = workload.attempt
-        if self._run.private_workspaces and not self._private(attempt).exists():
-            await self._fill(self._private(attempt) / "main")
-        with ExitStack() as leases:
-            self._start(workload, {"main": process}, leases)
-
-    def _private(self, attempt: Attempt) -> Path:
-        return _private_workspace(self._run.home, attempt)
 
 
 class Server:
@@ -65,15 +52,15 @@ class Server:
     async def start(self) -> None:
         try:
             recipe = msgspec.json.decode(self._recipe.read_bytes(), type=_Recipe)
-            run = replace(
-                self._run,
-                id=self._attempt.run,
-                private_workspaces=recipe.private,
-                secret_names=recipe.secret_names,
-            )
+            run = replace(self._run, id=self._attempt.run, secret_names=recipe.secret_names)
             process = self._process()
             process.delete()
-            await _Starter(self._config, run).start(recipe.workload, process)
+            private = self._workspace if recipe.private else None
+            if private and not private.exists():
+                await Workspace(run).fill(private / "main")
+            starter = Starter(run, self._config.stop_grace)
+            with ExitStack() as leases:
+                starter.start(recipe.workload, {"main": process}, private, leases)
         except (OSError, ValueError) as error:
             raise JobcubeError(f"could not start: {error}") from error
 
