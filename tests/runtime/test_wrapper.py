@@ -11,19 +11,19 @@ import pytest
 
 from jobcube.backends.record import Record, parse_record
 from jobcube.runtime import WRAPPER
-from tests.support import program, wait_for
+from tests.support import program, wait_for, write
 
 
 @pytest.fixture(params=["dash", "bash", "busybox sh"])
 def start(request, tmp_path):
-    name, *words = request.param.split()
+    name, *applet = request.param.split()
     started = []
 
-    def start(script, env=None, **settings):
+    def start(script, env=None, words=(), **settings):
         number = len(started) or ""
         settings = {"status": f"status{number}", "log": f"log{number}", "pipe": f"pipe{number}"} | settings
         variables = {f"JOBCUBE_WRAP_{key.upper()}": str(value) for key, value in settings.items()}
-        command = [program(name), *words, WRAPPER, "sh", "-c", script]
+        command = [program(name), *applet, WRAPPER, *(words or ("sh", "-c")), script]
         env = {**os.environ, **variables, **(env or {})}
         started.append(subprocess.Popen(command, env=env, start_new_session=True, stdout=subprocess.PIPE))
         return started[-1]
@@ -78,6 +78,28 @@ def test_what_ignores_term_is_killed_wherever_it_went(start):
     wrapper.terminate()
     assert wrapper.wait() == 143
     assert logged_processes_have_ended()
+
+
+def test_a_script_can_run_in_its_shell(start):
+    write("script", 'set -e; echo "$# $1"; sh -c "exit 3"; echo unreached')
+    assert start("an argument", words=(".", "./script")).wait() == 3
+    assert (log(), record().code) == (b"1 an argument\n", 3)
+
+
+def test_while_a_runner_tends_the_log_it_still_stops_the_command_and_then_takes_over(start):
+    os.mkfifo("tender")
+    wrapper = start(
+        "trap 'echo saved; touch stopped; exit' TERM; echo a; touch ready; sleep 600 & wait",
+        tended=1,
+        prologue="exec 3<tender",
+    )
+    with open("tender", "w"):
+        wait_for(Path("ready").exists, "the step")
+        wrapper.terminate()
+        wait_for(Path("stopped").exists, "the step to stop")
+        assert log() == b""
+    assert wrapper.wait() == 143
+    assert log() == b"a\nsaved\n"
 
 
 def test_enforces_the_timeout(start):

@@ -1,7 +1,5 @@
 """What a run will do: a pipeline with its params and settings, and the workloads that follow from them."""
 
-import hashlib
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +13,7 @@ from jobcube.backends import open_backend
 from jobcube.backends.base import Backend, Manifest, RunInfo
 from jobcube.config import Config
 from jobcube.engine.inputs import FILES, TEMPLATES
+from jobcube.engine.variables import Variables
 from jobcube.errors import InvalidInput, Problem
 from jobcube.kinds import kind_named, service
 from jobcube.pipelines.keys import STEP_FOLDERS
@@ -23,14 +22,10 @@ from jobcube.resources import GpuRequest, Resources
 from jobcube.scheduling import Scheduler
 from jobcube.store.records import StepRecord
 from jobcube.store.reports import timestamp
-from jobcube.units import format_cpu, format_gpu, format_memory, format_volume
 from jobcube.workload import Attempt, Task, Workload
 
 if TYPE_CHECKING:
     from jobcube.engine.rollouts import Rollouts
-
-# Linux allows 128 KiB in one variable, and a character takes up to four bytes.
-ARGS_PIECE = 30_000
 
 
 class Hooks(msgspec.Struct, frozen=True):
@@ -86,19 +81,7 @@ class Plan:
             "workspace": self.workspace,
             "scheduled_at": scheduled_at or timestamp(submitted_at),
         }
-        self._env = {
-            "JOBCUBE_WORKSPACE": self.workspace,
-            "JOBCUBE_RUN_ID": run,
-            "JOBCUBE_USER": user,
-            "JOBCUBE_SUBMITTED_AT": timestamp(submitted_at),
-            "KFJ_RUN_ID": hashlib.sha256(run.encode()).hexdigest()[:32],
-            "KFJ_PIPELINE_ID": _number_for(pipeline.name),
-            "KFJ_PIPELINE_NAME": pipeline.name,
-            "KFJ_CREATOR": user,
-            "KFJ_RUNNER": user,
-            "KFJ_ENVIRONMENT": config.backend,
-            "KFJ_TASK_PROJECT_NAME": "public",
-        }
+        self._variables = Variables(pipeline, self.info, config, self.workspace, submitted_at)
         self._frozen_folders = {
             name: str(inputs / TEMPLATES / name)
             for name in {step.template.name for step in pipeline.steps.values()}
@@ -149,48 +132,13 @@ class Plan:
 
     def workload(self, record: StepRecord, attempt: Attempt, task: Task) -> Workload:
         folder = step_dir(record.step, record.index)
-        args = msgspec.json.encode(task.args).decode()
-        env = {
-            **task.env,
-            **self._env,
-            **self._cube_studio_env(record.step, task),
-            "JOBCUBE_STEP": attempt.step,
-            "JOBCUBE_STEP_DIR": f"{self.workspace}/{folder}",
-            "JOBCUBE_ATTEMPT": str(attempt.number),
-        }
-        for piece, start in enumerate(range(0, len(args), ARGS_PIECE)):
-            env[f"JOBCUBE_ARGS_{piece}" if piece else "JOBCUBE_ARGS"] = args[start : start + ARGS_PIECE]
+        env = self._variables.of(record.step, attempt, task, folder)
         if self._hooks.attempt_env:
             env |= self._hooks.attempt_env(attempt, task)
         masked = tuple(name for name in self._hooks.masked if name in env)
         return Workload(
             attempt=attempt, task=task, env=env, step_dir=folder, fresh=record.fresh, masked=masked
         )
-
-    def _cube_studio_env(self, step: str, task: Task) -> dict[str, str]:
-        size = task.resources
-        volumes = (format_volume(volume, self.info.user) for volume in task.volumes)
-        env = {
-            "KFJ_TASK_ID": _number_for(f"{self.pipeline.name}/{step}"),
-            "KFJ_TASK_NAME": step,
-            "KFJ_TASK_IMAGES": self.config.image_for(task.image),
-            "KFJ_TASK_RESOURCE_GPU": format_gpu(size.gpu),
-            "KFJ_TASK_NODE_SELECTOR": ",".join(f"{key}={value}" for key, value in task.node_selector.items()),
-            "KFJ_TASK_VOLUME_MOUNT": ",".join(volumes),
-        }
-        if size.cpu:
-            env["KFJ_TASK_RESOURCE_CPU"] = format_cpu(size.cpu)
-        if size.memory:
-            env["KFJ_TASK_RESOURCE_MEMORY"] = format_memory(size.memory)
-        if self.pipeline.steps[step].template.argv == "cube-studio":
-            env |= {
-                "USERNAME": self.info.user,
-                "GPU_RESOURCE_NAME": "nvidia.com/gpu",
-                "HUBSECRET": ",".join(task.image_pull_secrets),
-                "IMAGE_PULL_POLICY": "IfNotPresent",
-                "KFJ_ARCHIVE_BASE_PATH": "/archives",
-            }
-        return env
 
     def previews(self) -> list[Workload]:
         """The first attempt of each instance, with placeholders for what only the run will tell."""
@@ -227,8 +175,3 @@ class Plan:
 
 def _without_gpus(resources: Resources) -> Resources:
     return replace(resources, gpu=GpuRequest())
-
-
-def _number_for(name: str) -> str:
-    """cube-studio's ids are database keys. Its launchers need only a number that stays the same."""
-    return str(zlib.crc32(name.encode()) % 1_000_000_000)

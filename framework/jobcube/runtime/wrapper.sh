@@ -201,7 +201,7 @@ jc_wait() {
 echo "pid=$$" >>"$jc_status" || exit 125
 if [ -n "$jc_pipe" ]; then
     { [ -p "$jc_pipe" ] || mkfifo -m 600 "$jc_pipe"; } || exit 125
-    exec 3<>"$jc_pipe" 4<"$jc_pipe" 5>"$jc_pipe" 3>&-
+    exec 6<>"$jc_pipe" 4<"$jc_pipe" 5>"$jc_pipe" 6>&-
 fi
 if [ -n "$jc_secrets" ] && ! command -v awk >/dev/null; then
     echo "jobcube: masking secrets needs awk, which is not installed" | tee -a "$jc_log"

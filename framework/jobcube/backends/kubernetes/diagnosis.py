@@ -1,6 +1,7 @@
 """Reads the status of pods and their owners, and says in plain words why they wait or ended."""
 
 import re
+import time
 from datetime import datetime
 from typing import NamedTuple
 
@@ -22,6 +23,20 @@ class Wait(NamedTuple):
     reason: str
     hopeless: bool = False  # It will not pass by itself, so the step fails once the grace is over.
     routine: bool = False  # Every pod passes through it, so it is worth telling only if it lasts.
+
+
+class Grace:
+    """How long a hopeless wait may last, since a missing Secret or image is sometimes only late."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._end: float | None = None
+
+    def left(self, wait: Wait) -> float | None:
+        """Seconds, down to 0. None while there is hope."""
+        now = time.monotonic()
+        self._end = (self._end or now + self._seconds) if wait.hopeless else None
+        return self._end and max(0, self._end - now)
 
 
 def own_container(pod: Object) -> Object:

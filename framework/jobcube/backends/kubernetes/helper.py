@@ -107,7 +107,7 @@ class Helper:
         for candidate in candidates:
             await self._remove()
             optional = self._mounts_parent(candidate) and len(candidates) > 1
-            grace = 0 if optional else self._pods.settings.start_grace
+            grace = diagnosis.Grace(0 if optional else self._pods.settings.start_grace)
             started = await self._start(candidate, models[candidate], grace)
             if not isinstance(started, str):
                 return started
@@ -120,13 +120,13 @@ class Helper:
     def _mounts_parent(self, image: str) -> bool:
         return self._removes and image == self._pods.image(None)
 
-    async def _start(self, image: str, model: Object, grace: float) -> Object | str:
+    async def _start(self, image: str, model: Object, grace: diagnosis.Grace) -> Object | str:
         self._name = f"jc-{self._pods.run.id}-helper-{os.urandom(3).hex()}"
         feed = self._watches.feed(self._name)
         job = await self._client.create(self._job(image, model))
         await self._watches.ready(PODS)
         self._watches.start(Events.WARNINGS)
-        began = hopeful = time.monotonic()
+        deadline = time.monotonic() + START_SECONDS
         while True:
             if pod := feed.pod("", 0):
                 if diagnosis.has_ended(pod) or not feed.live_pods():
@@ -136,12 +136,12 @@ class Helper:
                     return pod
             about = pod or job
             explain = diagnosis.pod_wait if pod else diagnosis.owner_wait
-            wait, now = explain(about, feed.warnings.get(about["metadata"]["uid"])), time.monotonic()
-            hopeful = hopeful if wait.hopeless else now
-            deadline = hopeful + grace if wait.hopeless else began + START_SECONDS
-            if now >= deadline:
+            wait = explain(about, feed.warnings.get(about["metadata"]["uid"]))
+            if (left := grace.left(wait)) is None:
+                left = deadline - time.monotonic()
+            if left <= 0:
                 return wait.reason
-            await feed.changed(deadline - now)
+            await feed.changed(left)
 
     def _job(self, image: str, model: Object) -> Object:
         pods = self._pods

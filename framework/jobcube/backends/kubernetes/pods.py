@@ -1,6 +1,5 @@
 """The one pod builder. `render` and `run` both use it, for every kind of step."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -8,12 +7,13 @@ import msgspec
 from msgspec.structs import replace
 
 from jobcube.backends.base import Manifest, RunInfo
-from jobcube.backends.kubernetes import labels, layout
+from jobcube.backends.kubernetes import labels, layout, variables
 from jobcube.backends.kubernetes.api import Object
 from jobcube.backends.kubernetes.bucket import Bucket
 from jobcube.backends.kubernetes.bundles import Bundle, Bundles
 from jobcube.backends.kubernetes.merge import check_shape, merged
-from jobcube.backends.replica import command_line, replica_variables, wrapper_settings
+from jobcube.backends.kubernetes.variables import literal
+from jobcube.backends.replica import command_line, wrapper_settings
 from jobcube.config import Config
 from jobcube.errors import InvalidInput
 from jobcube.resources import PodNeeds
@@ -23,23 +23,9 @@ from jobcube.workload import Attempt, Role, Volume, Workload
 MAIN = "main"  # What patches call the step's container, whatever its final name.
 JOB_INDEX = f"metadata.annotations['{labels.JOB_INDEX}']"
 OPERATOR_INDEX = f"metadata.labels['{labels.OPERATOR_INDEX}']"
-# Stand in a kind's environment for what only the pod knows. RANK must be the whole of a value.
-INDEX, RANK = "@jobcube-index@", "@jobcube-rank@"
 
 _START = ("sh", f"{layout.BUNDLE_MOUNT}/pod.sh")
 _REPORT_SECONDS = 5  # After the wrapper's own KILL, for it to finish the log and report.
-_DOWNWARD = {
-    "K8S_NODE_NAME": "spec.nodeName",
-    "K8S_POD_NAME": "metadata.name",
-    "K8S_POD_IP": "status.podIP",
-    "K8S_HOST_IP": "status.hostIP",
-    "KFJ_NAMESPACE": "metadata.namespace",
-}
-
-
-def literal(text: str) -> str:
-    """Kubernetes expands `$(NAME)` and `$$` in commands and variables. This text comes through unchanged."""
-    return re.sub(r"\$(?=[$(]|[^\x00-\x7f])", "$$", text)  # It also garbles a multi-byte letter after "$".
 
 
 class PodBuilder:
@@ -219,51 +205,21 @@ class PodBuilder:
     def _environment(
         self, workload: Workload, role: Role, index_field: str | None, group: Mapping[str, str], gate: str
     ) -> list[Object]:
-        task, attempt = workload.task, workload.attempt
-        first_rank = next(replica.rank for replica in attempt.replicas if replica.role.name == role.name)
-        own = {**replica_variables(attempt, role, "0", RANK if index_field else str(first_rank)), **group}
-        if not role.resources.gpu.count:
-            own["NVIDIA_VISIBLE_DEVICES"] = "void"  # CUDA images set it to "all".
-        elif "NVIDIA_DRIVER_CAPABILITIES" not in workload.env:
-            own["NVIDIA_DRIVER_CAPABILITIES"] = "compute,utility"
-        if task.program.launcher:
-            own["JOBCUBE_TEMPLATE_DIR"] = layout.TEMPLATE_DIR
-        secrets = task.secrets
-        if command_line(task, ""):
+        own = variables.of_a_replica(workload, role, bool(index_field)) | dict(group)
+        secrets = workload.task.secrets
+        if command_line(workload.task, ""):
             if self.bucket:
                 own, secrets = own | self.bucket.variables, secrets | self.bucket.secrets
-            own |= wrapper_settings(workload, layout.WORKSPACE, self.config.stop_grace)
-            if not task.program.launcher and not task.workdir:
-                del own["JOBCUBE_WRAP_WORKDIR"]  # An imported command is relative to its image's own.
-            ranks = [name for name, value in own.items() if value == RANK]
-            settings = {
-                "ATTEMPT": attempt.name,
-                "FILES": "" if self.bundles.files_size is None else "1",
-                "FIRST_RANK": str(first_rank) if ranks else "",
-                "RANKS": " ".join(ranks),
-                "GATE": gate,
-                "REQUIRES": "\n".join(task.program.requires),
-                "INSTALL": "1" if task.install and task.program.requires else "",
-                "VOLUMES": "1" if self._may_write_elsewhere(workload) else "",
-            }
-            own |= {f"JOBCUBE_POD_{name}": value for name, value in settings.items() if value}
-
-        fields = _DOWNWARD | ({"JOBCUBE_REPLICA_INDEX": index_field} if index_field else {})
-        sources: dict[str, Object] = {
-            name: {"fieldRef": {"fieldPath": path}} for name, path in fields.items()
-        }
-        for name in ("cpu", "memory"):  # With no limit, Kubernetes answers with what the node has.
-            if (variable := f"TASK_RESOURCE_{name.upper()}") not in own:
-                sources[variable] = {"resourceFieldRef": {"resource": f"limits.{name}"}}
-        for name, secret in secrets.items():
-            reference = {"name": secret.name, "key": secret.key}
-            sources[name] = {"secretKeyRef": reference | ({"optional": True} if secret.optional else {})}
-        values = {name: literal(value) for name, value in workload.env.items()}
-        for name, value in own.items():
-            values[name] = "" if value == RANK else literal(value).replace(INDEX, "$(JOBCUBE_REPLICA_INDEX)")
-        return [{"name": name, "valueFrom": source} for name, source in sources.items()] + [
-            {"name": name, "value": value} for name, value in values.items() if name not in sources
-        ]
+            own |= variables.of_the_scripts(
+                workload,
+                role,
+                own,
+                self.config.stop_grace,
+                gate=gate,
+                files=self.bundles.files_size is not None,
+                volumes=self._may_write_elsewhere(workload),
+            )
+        return variables.entries(workload.env, own, secrets, index_field)
 
 
 def _resources(role: Role, needs: PodNeeds) -> Object:

@@ -25,7 +25,7 @@ from jobcube.folders import RunFolder
 from jobcube.workload import MAX_OUTPUT_BYTES, Attempt, Ending, Outcome, Replica
 
 STOPPED = Outcome(Ending.STOPPED, "was stopped")
-_EVENTS_AFTER = 1.0  # Most pods have started by then, and their run never watches events.
+_SLOW_SECONDS = 1.0  # Most pods have started by then, and their run never watches warnings.
 _WAITS = {
     "needs access": "making the workspace writable for its user",
     "needs files": "receiving the pipeline's files",
@@ -197,8 +197,8 @@ class ReplicaFollower:
 
     async def _wait_for_start(self) -> None:
         role = self._replica.role.name
-        began = hopeful = time.monotonic()
-        grace, was_hopeless = self._parts.pods.settings.start_grace, False
+        slow_at = time.monotonic() + _SLOW_SECONDS
+        grace = diagnosis.Grace(self._parts.pods.settings.start_grace)
         while not self.is_over() and not ((pod := self._pod) and diagnosis.has_started(pod)):
             self._notice_disruption()
             if pod:
@@ -212,22 +212,16 @@ class ReplicaFollower:
                 continue
             else:
                 return
-            now = time.monotonic()
-            hopeful, was_hopeless = hopeful if was_hopeless else now, wait.hopeless
-            within = None
-            if wait.hopeless and now >= hopeful + grace:
+            until_refused, until_slow = grace.left(wait), max(0, slow_at - time.monotonic())
+            if until_refused == 0:
                 self._end_with(Outcome(Ending.REFUSED, wait.reason))
-            elif wait.hopeless:
-                within = hopeful + grace - now
-            if now < began + _EVENTS_AFTER:
-                within = min(within or _EVENTS_AFTER, began + _EVENTS_AFTER - now)
-            else:
+            if until_slow == 0:
                 self._parts.watches.start(Events.WARNINGS)
             if self._interruption:
                 self._say(self._ending())
-            elif self.reason or not wait.routine or now >= began + _EVENTS_AFTER:
+            elif self.reason or not wait.routine or until_slow == 0:
                 self._say(wait.reason)
-            await self._feed.changed(within)
+            await self._feed.changed(min(filter(None, (until_refused, until_slow)), default=None))
         self._notice_disruption()
 
     async def _has_unseen_pod(self) -> bool:

@@ -8,15 +8,8 @@ from jobcube.backends.base import Manifest
 from jobcube.backends.kubernetes import jobs, labels
 from jobcube.backends.kubernetes.api import ApiError
 from jobcube.backends.kubernetes.client import Client
-from jobcube.backends.kubernetes.pods import (
-    INDEX,
-    JOB_INDEX,
-    OPERATOR_INDEX,
-    RANK,
-    PodBuilder,
-    init_container,
-    literal,
-)
+from jobcube.backends.kubernetes.pods import JOB_INDEX, OPERATOR_INDEX, PodBuilder, init_container
+from jobcube.backends.kubernetes.variables import INDEX, RANK, literal
 from jobcube.kinds import kind_named
 from jobcube.kinds.base import Member
 from jobcube.workload import Attempt, Role, Workload

@@ -24,7 +24,7 @@ class Rollout:
         self.failed_pod: Object | None = None
         self._config, self._scene, self._service, self._version = config, scene, scene.service, version
         self._running_since: dict[str, float] = {}
-        self._hopeless_since: float | None = None
+        self._grace = diagnosis.Grace(config.kubernetes.start_grace)
 
     @property
     def pods(self) -> list[Object]:
@@ -42,9 +42,8 @@ class Rollout:
             return services.answered(url)
         if failure := next(filter(None, map(self._failure, self.pods)), None):
             return failure
-        wait, now = self._wait(owner), time.monotonic()
-        self._hopeless_since = (self._hopeless_since or now) if wait.hopeless else None
-        if self._hopeless_since and now >= self._hopeless_since + self._config.kubernetes.start_grace:
+        wait = self._wait(owner)
+        if self._grace.left(wait) == 0:
             return Outcome(Ending.REFUSED, wait.reason)
         if observer:
             (observer.running if self._running_since else observer.pending)(wait.reason)
