@@ -52,6 +52,8 @@ def races():
         ("Fan-out of 1,000", Work("fan-out", 1000, 2), 4, {"Prefect": prefect, "Snakemake": snakemake()}),
     ]:
         yield Race(title, work, dict(quick), {"Luigi": goal}, slow, rehearse=check_that_it_works)
+    # It gets a shell of its own, starts a program and prints.
+    yield Race("Fan-out of 1,000 scripts", Work("fan-out", 1000, 2, "date; true"), dict(quick))
 
     checkers = {"jobcube": partial(jobcube, "validate"), "Hera": script("hera")}
     slow = {"snakemake -n": snakemake("-n")}
