@@ -33,7 +33,7 @@ class LogText(Struct, frozen=True):
 
 
 class _Tail:
-    def __init__(self, path: Path, step: str, attempt: int, replica: str) -> None:
+    def __init__(self, path: str, step: str, attempt: int, replica: str) -> None:
         self.path, self.step, self.attempt, self.replica = path, step, attempt, replica
         self.offset = 0
 
@@ -121,7 +121,7 @@ class Feed:
         attempts = self._store.attempts(self._run, step)
         attempt = next(each.attempt for each in attempts if each.attempt.number == number)
         self._tails[step] = [
-            _Tail(self._folder.log(attempt.name, replica.name), step, number, replica.name)
+            _Tail(self._folder.log_name(attempt.name, replica.name), step, number, replica.name)
             for replica in attempt.replicas
         ]
 

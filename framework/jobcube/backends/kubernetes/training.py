@@ -54,9 +54,8 @@ class _Group:
         operator, replica_specs = self.operator, {}
         awaited = [role for role in self.roles if role.name == operator.awaited_role]
         for role in self.roles:
-            template = self._template(
-                role, OPERATOR_INDEX, suffix="", env={}
-            )  # The operator adds the kind's.
+            # The operator adds the kind's variables.
+            template = self._template(role, OPERATOR_INDEX, suffix="", env={})
             if awaited and role not in awaited:
                 self._add_waiter(template["spec"], awaited)
             replica_specs[operator.replica_types[role.name]] = {

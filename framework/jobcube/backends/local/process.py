@@ -22,6 +22,7 @@ from jobcube.backends.record import OUTPUTS_TOO_LARGE, Record, judge, parse_reco
 from jobcube.workload import MAX_OUTPUT_BYTES, Ending, Outcome, Usage
 
 STATUS_SUFFIX = ".status"
+_SUCCESS = Record(ending="exit", code=0)  # The only record with which the wrapper exits 0.
 _LAST_DESCRIPTOR = 5  # Of those that the wrapper is given.
 
 
@@ -98,7 +99,7 @@ class Process:
             pid = self._record().pid
             wrapper = (pid, 0.0) if pid and tree.belongs(pid, self._mark) else None
             await in_thread(self._lock)
-        record = self._record()
+        record = _SUCCESS if exit_code == 0 else self._record()
         if record.ending is None and exit_code is not None and exit_code >= 0:
             # The disk had no room for the record.
             record = Record(ending="term" if self._stopping else "exit", code=exit_code, log_failed=True)
