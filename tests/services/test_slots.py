@@ -7,12 +7,16 @@ from pathlib import Path
 import psutil
 import pytest
 
+from jobcube.queues import Grant, Option
+from jobcube.resources import Placement
+from jobcube.scheduling.offers import Offer, Request
+from jobcube.scheduling.services import credited
+from jobcube.scheduling.slots import Slot
+from jobcube.workload import Attempt, Program, Role, Task
 from tests.scheduling.test_local import T4, cards  # noqa: F401
 from tests.support import program, wait_for, write
 
 IN_PLACE = {"replace_in_place": True}
-
-
 A100 = {"node_selector": {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB"}}  # The node has four.
 ONE_CARD = {"gpu": "1(A100)"}
 
@@ -44,6 +48,25 @@ def job(gpus):
     return write("job.yaml", {"steps": {"a": {"run": "true", "resources": {"gpu": gpus}}}})
 
 
+@pytest.mark.parametrize(
+    ("most", "args", "extra"),
+    [
+        (3, {"replicas": 3}, 1),
+        (5, {"replicas": 5}, 3),
+        (3, {"replicas": 3} | IN_PLACE, 0),
+        (3, {"replicas": 0, "max_replicas": 3, "knative": True}, 3),
+    ],
+)
+def test_the_room_that_an_update_of_three_replicas_needs(most, args, extra):
+    def version(replicas, **fields):
+        return Attempt(run="r", step="serve", number=1, roles=(Role("replica", replicas),), **fields)
+
+    previous = version(3, placement=Placement(slot=str(Slot("store", Grant(queue="q", gpus=3)))))
+    request = Request(version(most), Task(program=Program("web", "."), args=args), replaces=previous)
+    offer = credited(Offer(Option(queue="q", gpus=most), Placement()), request)
+    assert (offer.option.gpus, offer.lasting.gpus) == (extra, most)
+
+
 def test_local_cards_pass_from_version_to_version(local, jobcube, cards):  # noqa: F811
     cards(T4, T4)
     write("jobcube.yaml", {"users": {"default": {"max_concurrent": 1}}})  # A service is one step throughout.
@@ -65,9 +88,8 @@ def test_local_cards_pass_from_version_to_version(local, jobcube, cards):  # noq
     waiting = jobcube.json("run", job(1), "--detach")["id"]
     assert "services hold" in jobcube.wait_for("queued", step="a", run=waiting)["steps"]["a"]["reason"]
     for process in psutil.process_iter(["environ", "cmdline"]):
-        if (process.info["environ"] or {}).get("JOBCUBE_RUN_ID") == run["id"] and process.info["cmdline"][
-            0
-        ] == "python":
+        env, command = process.info["environ"] or {}, process.info["cmdline"]
+        if env.get("JOBCUBE_RUN_ID") == run["id"] and command[:1] == ["python"]:
             os.kill(process.pid, signal.SIGKILL)
     jobcube.wait_for("succeeded", run=waiting)
     assert local.services()[0]["state"] == "stopped"
@@ -114,7 +136,7 @@ def test_updates_and_their_undoing_never_pass_the_limit_though_a_card_is_free(cl
     namespace.configure(gpu_types={"A100": A100 | {"max_gpus": 3}})
     cluster.deploy("one", resources=ONE_CARD)
     with census(namespace) as moments:
-        grown = cluster.deploy("two", args=two, resources=ONE_CARD)
+        grown = cluster.deploy("two", "[ ! -e broken ]", two, resources=ONE_CARD)
     assert max(map(len, moments)) == 2  # The old version's own replicas are not multiplied first.
     [resting] = namespace.get("deployments")
 
@@ -131,4 +153,11 @@ def test_updates_and_their_undoing_never_pass_the_limit_though_a_card_is_free(cl
     assert cluster.held() == [(grown["id"], 2, "none")]
     [restored] = namespace.get("deployments")
     assert (restored["spec"], restored["status"]["availableReplicas"]) == (resting["spec"], 2)
+
+    [workspace] = namespace.volume.glob(f"**/runs/{grown['id']}/workspace")
+    (workspace / "broken").touch()  # The previous version comes back, though its new replica cannot answer.
+    with census(namespace) as moments:
+        cluster.deploy("worse", "mkdir first", two, resources=ONE_CARD, code=1)
+    assert max(map(len, moments)) == 3
+    assert namespace.get("deployments")[0]["spec"] == resting["spec"]
     jobcube("service", "delete", "web")  # The next test counts on its cards.
