@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jobcube import documents
-from jobcube.backends.kubernetes import layout, rights
+from jobcube.backends.kubernetes import cleanup, layout, rights
 from jobcube.backends.kubernetes.api import CLAIMS, ApiError, Object, Resource
 from jobcube.backends.kubernetes.client import ALL_NAMESPACES, Client
 from jobcube.backends.kubernetes.services.objects import DEPLOYMENTS
 from jobcube.config import Config
 from jobcube.errors import JobcubeError
+from jobcube.kinds import kind_names
 from jobcube.placement.checks import WEBHOOK_DOWN
 from jobcube.placement.fit import judge, name_some
 from jobcube.placement.inventory import Cluster
@@ -75,11 +76,13 @@ async def _rights(client: Client) -> list[Check]:
     ]
     answers = await asyncio.gather(*(rights.may(client, *right, client.namespace) for right in needed))
     missing = [(verb, resource) for (verb, _, resource), may in zip(needed, answers, strict=True) if not may]
-    checks = [Check("rights", "ok", f"all that jobcube needs in {client.namespace}")]
     if missing:
+        # Pods are created only in dry runs.
         fatal = any(resource in _ESSENTIAL for _, resource in set(missing) - {("create", "pods")})
         detail = f"you may not {', '.join(map(' '.join, missing))}; bind the Role in {ROLE}"
         checks = [Check("rights", "failed" if fatal else "warning", f"in {client.namespace} {detail}")]
+    else:
+        checks = [Check("rights", "ok", f"all that jobcube needs in {client.namespace}")]
     for resource, loss in (
         ("nodes", "no step is checked against them"),
         ("pods", "others' cards are not counted"),
@@ -114,8 +117,8 @@ async def _workspace(client: Client, config: Config) -> Check:
 
 
 async def _operator(client: Client, config: Config) -> Check:
-    plurals = ("tfjobs", "pytorchjobs")
-    served = [plural for plural in plurals if await client.serves(Resource("kubeflow.org/v1", plural))]
+    resources = filter(None, map(cleanup.operator_resource, kind_names()))
+    served = [resource.plural for resource in resources if await client.serves(resource)]
     if not served and config.kubernetes.training == "operator":
         return Check(
             "operator", "failed", "kubernetes.training is 'operator', but the cluster has no such CRDs"
@@ -134,9 +137,8 @@ async def _operator(client: Client, config: Config) -> Check:
 
 
 def _is_ready_operator(deployment: Object) -> bool:
-    return "training-operator" in deployment["metadata"]["name"] and bool(
-        deployment["status"].get("readyReplicas")
-    )
+    is_ready = bool(deployment["status"].get("readyReplicas"))
+    return is_ready and "training-operator" in deployment["metadata"]["name"]
 
 
 async def _gpu_type(client: Client, pool: Pool, cluster: Cluster, config: Config) -> Check:
