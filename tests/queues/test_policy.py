@@ -14,7 +14,7 @@ from jobcube.config.queues import QueueSettings, UserLimits
 from jobcube.queues import Option, is_limited, refusal
 from jobcube.queues.board import PERMANENT, Board, Entry, Lane, Runner
 from jobcube.queues.limits import rules_of
-from jobcube.queues.policy import MAX_PASSES, Admission
+from jobcube.queues.policy import MAX_PASSES, Policy
 from tests.queues.site import ticket
 
 
@@ -39,8 +39,8 @@ class World:
         self.admit()
 
     def admit(self):
-        self.admission = Admission(self.board, now=0)
-        for shelf, grant in self.admission.grants():
+        self.policy = Policy(self.board, now=0)
+        for shelf, grant in self.policy.grants():
             entry = replace(self.lanes[shelf].pop(0), shelf="held", grant=grant)
             self.holders[entry.ticket.id] = entry
             self.started.append(entry.ticket.id)
@@ -48,7 +48,7 @@ class World:
             self.board.set_head(shelf, next(iter(self.lanes[shelf]), None))
 
     def reason(self, id):
-        return next(self.admission.reason(shelf) for shelf, lane in self.board.lanes.items() if lane.id == id)
+        return next(self.policy.reason(shelf) for shelf, lane in self.board.lanes.items() if lane.id == id)
 
     def drain(self):
         while self.holders:

@@ -1,5 +1,7 @@
 """Where steps run. Each backend is one package that exports the two functions used here."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -20,3 +22,12 @@ def pin(config: Config) -> Config:
 def open_backend(config: Config, run: RunInfo) -> Backend:
     backend: Backend = _package(config).open_backend(config, run)
     return backend
+
+
+@asynccontextmanager
+async def opened_backend(config: Config, run: RunInfo) -> AsyncIterator[Backend]:
+    backend = open_backend(config, run)
+    try:
+        yield backend
+    finally:
+        await backend.close()

@@ -5,7 +5,8 @@ Whether the new version stays is decided on release, from the stored outcome, so
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from jobcube.scheduling import Scheduler
 from jobcube.scheduling.offers import Request, Waiting
 from jobcube.workload import Attempt, Ending, Outcome, Task, Workload
 
+T = TypeVar("T")
 _LOOK_SECONDS = 0.5  # While a step waits, between looks at what other runs have done to its service.
 _OVERTAKEN = Outcome(Ending.NEVER_STARTED, "another run changed the service first")
 
@@ -38,18 +40,15 @@ class Rollouts:
         self._config, self._run, self._scheduler, self._admin = config, run, scheduler, admin
         self._services = open_services(config, run, backend)
         self._admitted_over: dict[str, Service | None] = {}  # This and the next are by attempt.
-        self._stops: dict[str, asyncio.Future[None]] = {}
+        self._stops: dict[str, asyncio.Event] = {}
 
     async def check(self, workloads: Sequence[Workload]) -> list[tuple[str | None, str]]:
         mistakes: list[tuple[str | None, str]] = []
         for workload in workloads:
             attempt, task = workload.attempt, workload.task
             try:
-                if (
-                    attempt.service != UNNAMED
-                    and (before := await self._current(task))
-                    and not before.arriving
-                ):
+                before = None if attempt.service == UNNAMED else await self._current(task)
+                if before and not before.arriving:
                     await self._scheduler.require_room(await self._request(attempt, task, before))
             except JobcubeError as error:
                 mistakes.append((attempt.step, error.reason))
@@ -77,7 +76,7 @@ class Rollouts:
     async def run(self, workload: Workload, observer: Observer) -> Outcome:
         attempt, wanted = workload.attempt, serving(workload.task)
         before = self._admitted_over.pop(attempt.name)
-        self._stops[attempt.name] = asyncio.get_running_loop().create_future()
+        self._stops[attempt.name] = asyncio.Event()
         version = Version(
             attempt=attempt, since=time.time(), port=wanted.port, health_path=wanted.health_path
         )
@@ -88,13 +87,13 @@ class Rollouts:
         return await self._follow(attempt, observer) or DELETED
 
     async def adopt(self, attempt: Attempt, observer: Observer) -> Outcome:
-        self._stops[attempt.name] = asyncio.get_running_loop().create_future()
+        self._stops[attempt.name] = asyncio.Event()
         unseen = Outcome(Ending.NEVER_STARTED, "its runner died before starting it")
         return await self._follow(attempt, observer) or (DELETED if attempt.handle else unseen)
 
     def stop(self, attempt: Attempt) -> None:
-        if (stop := self._stops.get(attempt.name)) and not stop.done():
-            stop.set_result(None)
+        if stop := self._stops.get(attempt.name):
+            stop.set()
 
     async def release(self, attempt: Attempt, keep: bool) -> None:
         """In this order: one version is gone, then its slot is free, then other rollouts may begin."""
@@ -144,14 +143,9 @@ class Rollouts:
         """None if the service changed meanwhile."""
         assert attempt.service
         request = await self._request(attempt, task, before)
-        admitting = asyncio.create_task(self._scheduler.admit_service(request, waiting))
-        changing = asyncio.create_task(self._changed(attempt.service, before))
-        try:
-            await asyncio.wait((admitting, changing), return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            admitting.cancel()
-            changing.cancel()
-            await asyncio.gather(admitting, changing, return_exceptions=True)
+        admitting = await _unless(
+            self._changed(attempt.service, before), self._scheduler.admit_service(request, waiting)
+        )
         if admitting.cancelled():
             return None
         if admitting.exception() and await self._find(attempt) != before:
@@ -169,12 +163,7 @@ class Rollouts:
         service = await self._find(attempt)
         if not service or not service.awaits(attempt):
             return None
-        following = asyncio.create_task(self._services.follow(service, observer))
-        try:
-            await asyncio.wait((following, self._stops[attempt.name]), return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            following.cancel()
-            await asyncio.wait([following])
+        following = await _unless(self._stops[attempt.name].wait(), self._services.follow(service, observer))
         if following.cancelled():
             return Outcome(Ending.STOPPED, "stopped")
         try:
@@ -182,7 +171,19 @@ class Rollouts:
         except JobcubeError as error:
             outcome = Outcome(Ending.REFUSED, error.reason)
         if service.serving and outcome.ending is not Ending.SUCCEEDED and outcome != DELETED:
-            return replace(
-                outcome, reason=f"{outcome.reason}; the version of run {service.serving.attempt.run} stays"
-            )
+            kept = f"the version of run {service.serving.attempt.run} stays"
+            return replace(outcome, reason=f"{outcome.reason}; {kept}")
         return outcome
+
+
+async def _unless(interruption: Coroutine[Any, Any, object], work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """The work's task once it is done. It is cancelled if the interruption comes first."""
+    working = asyncio.create_task(work)
+    tasks = (working, asyncio.create_task(interruption))
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    return working

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jobcube.backends import open_backend, pin
+from jobcube.backends import opened_backend, pin
 from jobcube.backends.base import RunInfo
 from jobcube.backends.services import Health, Service, Services, open_services
 from jobcube.config import Config
@@ -38,11 +38,8 @@ class ServiceReport(Struct, frozen=True, kw_only=True):
 @asynccontextmanager
 async def _opened(config: Config, home: Path) -> AsyncIterator[Services]:
     config, nobody = pin(config), RunInfo(id="", pipeline="", user="", home=home)
-    backend = open_backend(config, nobody)
-    try:
+    async with opened_backend(config, nobody) as backend:
         yield open_services(config, nobody, backend)
-    finally:
-        await backend.close()
 
 
 async def list_services(config: Config, home: Path) -> list[ServiceReport]:

@@ -2,12 +2,11 @@
 
 import os
 import shutil
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from jobcube.backends import open_backend
-from jobcube.backends.base import Backend, RunInfo
+from jobcube.backends import opened_backend
+from jobcube.backends.base import RunInfo
 from jobcube.config import Config
 from jobcube.engine import settings
 from jobcube.engine.services import require_unused
@@ -16,15 +15,6 @@ from jobcube.errors import Conflict, InvalidInput, NotFound
 from jobcube.store.ownership import Ownership, has_owner
 from jobcube.store.records import RunRecord
 from jobcube.store.store import Store
-
-
-@asynccontextmanager
-async def _opened(config: Config, info: RunInfo) -> AsyncIterator[Backend]:
-    backend = open_backend(config, info)
-    try:
-        yield backend
-    finally:
-        await backend.close()
 
 
 def place_of(store: Store, run: RunRecord, current: Config) -> tuple[Config, RunInfo]:
@@ -48,7 +38,7 @@ def inside_workspace(run: RunRecord, path: str) -> str:
 async def download(store: Store, run: RunRecord, current: Config, path: str, target: Path) -> Path:
     """Copy a path of the workspace to the same path under `target`, and return that."""
     inside = inside_workspace(run, path)
-    async with _opened(*place_of(store, run, current)) as backend:
+    async with opened_backend(*place_of(store, run, current)) as backend:
         await backend.files.download(inside, target, run.spec.helper_image)
     return target / inside
 
@@ -64,7 +54,7 @@ async def delete_run(store: Store, run_id: str, current: Config) -> None:
         config, info = place_of(store, run, current)
         if any(record.attempt.service for record in store.attempts(run.id)):
             await require_unused(config, store.home, run.id)
-        async with _opened(config, info) as backend:
+        async with opened_backend(config, info) as backend:
             await backend.sweep()
             await backend.files.delete(run.spec.helper_image)
         shutil.rmtree(folder.root)
@@ -98,7 +88,7 @@ async def delete_cache(store: Store, current: Config, older_than: float) -> int:
     for (_, user, image), keys in by_place.items():
         config = settings.from_stored(stale[keys[0]].settings, current)
         info = RunInfo(id=new_run_id(), pipeline="clean", user=user, home=store.home)
-        async with _opened(config, info) as backend:
+        async with opened_backend(config, info) as backend:
             await backend.files.drop_cache([stale[key].entry for key in keys], image)
             await backend.sweep()
         store.forget_loose(stale[key].entry for key in keys)

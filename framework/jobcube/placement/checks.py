@@ -1,5 +1,6 @@
 """Mistakes that stand in the manifest itself, whatever the nodes look like."""
 
+import math
 from collections.abc import Iterator
 
 from jobcube.errors import suggest
@@ -33,11 +34,9 @@ def bypasses_hami(pods: Pods) -> str | None:
         return None
     if pods.spec.scheduler_name not in ("", "default-scheduler"):
         return f"schedulerName {pods.spec.scheduler_name}"
-    return (
-        "the label hami.io/webhook=ignore"
-        if pods.metadata.labels.get("hami.io/webhook") == "ignore"
-        else None
-    )
+    if pods.metadata.labels.get("hami.io/webhook") == "ignore":
+        return "the label hami.io/webhook=ignore"
+    return None
 
 
 def mistakes(pods: Pods, cluster: Cluster) -> Iterator[str]:
@@ -96,7 +95,7 @@ def _resource_mistakes(container: FullContainer) -> Iterator[str]:
         elif name == hami.MEMORY and amount >= _LARGEST_CARD * 1000:
             yield (
                 f"{name} counts MiB and takes no unit, so with {quantity} HAMi allocates no card; "
-                f"write {-(-amount // (1000 * MIB))}"
+                f"write {math.ceil(amount / 1000 / MIB)}"
             )
         elif amount % 1000:
             yield f"{name} must be a whole number, not {quantity}; HAMi shares a card by {hami.PERCENT}"
@@ -111,14 +110,15 @@ def _resource_mistakes(container: FullContainer) -> Iterator[str]:
 def _escapes(container: FullContainer, gpu_pod: bool) -> Iterator[str]:
     env = {variable.name: str(variable.value) for variable in container.env}
     visible = env.get("NVIDIA_VISIBLE_DEVICES", "")
-    ways = ["is privileged"] if container.security_context.privileged and gpu_pod else []
+    privileged = container.security_context.privileged and gpu_pod
+    ways = ["is privileged"] if privileged else []
     if visible not in ("", "none", "void"):
         ways.append(f"sets NVIDIA_VISIBLE_DEVICES={visible}")
     if ways:
-        yield (
-            f"{' and '.join(ways)}, which escapes GPU accounting: it would see cards that were not allocated "
-            f"to it{', and HAMi denies privileged pods' * ('is privileged' in ways)}; "
-            f"remove {'both' if len(ways) > 1 else 'that'}, and let {hami.GPU} choose the cards"
-        )
+        harm = "it would see cards that were not allocated to it"
+        if privileged:
+            harm += ", and HAMi denies privileged pods"
+        fix = f"remove {'both' if len(ways) > 1 else 'that'}, and let {hami.GPU} choose the cards"
+        yield f"{' and '.join(ways)}, which escapes GPU accounting: {harm}; {fix}"
     if gpu_pod and env.get("CUDA_DISABLE_CONTROL", "").lower() not in ("", "0", "false"):
         yield "sets CUDA_DISABLE_CONTROL, which turns off HAMi's limits on memory and cores; remove it"

@@ -62,15 +62,14 @@ def _labelled(node: Node, named: set[str]) -> Iterator[Stock]:
         if not amount or not (resource in named or _DEVICES.fullmatch(resource)):
             continue
         prefix = resource.removesuffix(".shared")
-        keys = (
-            f"{prefix}.product",
-            f"{prefix}.product-name",
-            *(() if "/mig-" in resource else _MODEL_LABELS),
-        )
+        keys = [f"{prefix}.product", f"{prefix}.product-name"]
+        if "/mig-" not in resource:  # The other labels name the whole card.
+            keys += _MODEL_LABELS
         key = next((key for key in keys if node.labels.get(key)), None)
+        unlabelled = None if prefix == hami.GPU else re.sub("[./]", "-", resource)
         memory = node.labels.get(f"{prefix}.memory", "")
         yield Stock(
-            model=node.labels[key] if key else None if prefix == hami.GPU else re.sub("[./]", "-", resource),
+            model=node.labels[key] if key else unlabelled,
             count=amount // 1000,
             memory=int(memory) * MIB if memory.isdecimal() else None,
             resource=resource,

@@ -75,11 +75,10 @@ def cards_of(node: Item) -> list[Card]:
     """Raises ValueError for an inventory that HAMi could not read either."""
     text = _annotation(node, "node-nvidia-register").strip()
     try:
-        cards = (
-            _decode_cards(text)
-            if text.startswith("[")
-            else list(map(_old_card, filter(None, text.split(":"))))
-        )
+        if text.startswith("["):
+            cards = _decode_cards(text)
+        else:
+            cards = [_old_card(entry) for entry in text.split(":") if entry]
     except (ValueError, msgspec.DecodeError) as error:
         raise ValueError(f"its HAMi inventory cannot be read ({error})") from error
     cordoned = _listed(_annotation(node, "device-cordon"))
@@ -121,10 +120,8 @@ def _held(text: str) -> dict[str, Use]:
     for entry in text.split(":"):
         fields = entry.split(",")
         if len(fields) >= 4 and fields[2].isdecimal() and fields[3].isdecimal():
-            card, use = (
-                fields[0].partition("[")[0],
-                (1, int(fields[2]), int(fields[3])),
-            )  # MIG adds "[slice]".
+            card = fields[0].partition("[")[0]  # MIG adds "[slice]".
+            use = 1, int(fields[2]), int(fields[3])
             held[card] = _plus(held[card], use) if card in held else use
     return held
 
@@ -204,10 +201,9 @@ def _take(cards: Sequence[Card], used: dict[str, Use], ask: Ask, notes: Mapping[
     suitable = max(map(len, chosen.values()), default=0)
     causes = "; ".join(f"{counted(count, 'card')}: {why}" for why, count in Counter(refusals).most_common(3))
     causes = causes.replace(_TOO_FULL, _TOO_FULL.format(most_free))
-    return (
-        f"the pod needs {counted(ask.count, 'card')}{' on one NUMA node' * by_numa}, and {suitable} of "
-        f"{len(cards)} will do{f' ({causes})' if causes else ''}"
-    )
+    needed = counted(ask.count, "card") + (" on one NUMA node" if by_numa else "")
+    summary = f"the pod needs {needed}, and {suitable} of {len(cards)} will do"
+    return f"{summary} ({causes})" if causes else summary
 
 
 def _load(card: Card, used: Mapping[str, Use]) -> float:

@@ -135,11 +135,8 @@ def _templates(manifest: dict[str, Any]) -> Iterator[tuple[dict[str, Any], int, 
     elif kind == "Service" and "knative" in manifest.get("apiVersion", ""):
         notes = spec["template"].get("metadata", {}).get("annotations", {})
         scales = ("min-scale", "minScale", "initial-scale", "initialScale")
-        yield (
-            spec["template"],
-            max(int(notes.get(f"autoscaling.knative.dev/{key}", 1)) for key in scales),
-            True,
-        )
+        least = max(int(notes.get(f"autoscaling.knative.dev/{key}", 1)) for key in scales)
+        yield spec["template"], least, True
     else:
         for key in filter(lambda key: key.endswith("ReplicaSpecs"), spec):
             for role in spec[key].values():

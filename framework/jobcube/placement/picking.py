@@ -90,6 +90,7 @@ def _pools(name: str, gpu_type: GpuType, stocks: Sequence[Stock]) -> list[Pool]:
     meant = [stock for stock in within if not names or stock.model in names or (selector and not stock.card)]
     groups: dict[tuple[str | None, ...], list[Stock]] = {}
     for stock in meant:
+        # One pod spec can name only one model, whether by HAMi's annotation or by the node's label.
         pinned = stock.card or (named and not selector)
         groups.setdefault((stock.model, *stock.selector) if pinned else (), []).append(stock)
     shared_models = {stock.card.model for stock in stocks if stock.card}
@@ -108,9 +109,9 @@ def _pools(name: str, gpu_type: GpuType, stocks: Sequence[Stock]) -> list[Pool]:
 def called(name: str, gpu_type: GpuType, stocks: Sequence[Stock]) -> list[Stock]:
     """The cards that bear a type's name. Failing that its alias, which must not bring in a smaller card."""
     product = gpu_type.node_selector.get(PRODUCT, name)
+    present = {stock.type_name for stock in stocks}
     for test, labels in ((same, [product]), (matches, [product]), (matches, gpu_type.aliases)):
-        models = {stock.type_name for stock in stocks}
-        models = {model for model in models if any(test(label, model) for label in labels)}
+        models = {model for model in present if any(test(label, model) for label in labels)}
         # A card reports a little less than the memory that it is sold with.
         least = 0.9 * (gpu_type.memory or 0) if test is matches else 0
         if found := [s for s in stocks if s.type_name in models and (s.memory or least) >= least]:

@@ -31,10 +31,9 @@ def not_tolerated(pods: Pods, node: Node) -> str | None:
     for taint in node.taints:
         bypassed = pods.spec.node_name and taint.effect == "NoSchedule"  # No scheduler sees such a pod.
         if not bypassed and not any(_tolerates(toleration, taint) for toleration in pods.spec.tolerations):
-            written = f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
-            return _CONDITIONS.get(
-                taint.key, f"has the taint {written}, and the pod has no toleration for it"
-            )
+            label = f"{taint.key}={taint.value}" if taint.value else taint.key
+            untolerated = f"has the taint {label}:{taint.effect}, and the pod has no toleration for it"
+            return _CONDITIONS.get(taint.key, untolerated)
     return None
 
 
@@ -80,12 +79,9 @@ class Neighbours:
     def __init__(self, pods: Pods, placed: Iterable[tuple[Node, Metadata]]) -> None:
         self._own = pods.metadata
         affinity = pods.spec.affinity
-        self._join: list[tuple[PodTerm, set[str]]] = [
-            (term, set()) for term in affinity.pod_affinity.required
-        ]
-        self._avoid: list[tuple[PodTerm, set[str]]] = [
-            (term, set()) for term in affinity.pod_anti_affinity.required
-        ]
+        # Each term, with the domains in which its pods are.
+        self._join = [(term, set[str]()) for term in affinity.pod_affinity.required]
+        self._avoid = [(term, set[str]()) for term in affinity.pod_anti_affinity.required]
         if self._join or self._avoid:
             for node, metadata in placed:
                 self.add(node, metadata)
@@ -101,10 +97,9 @@ class Neighbours:
             if node.labels.get(term.topology_key) in domains:
                 return f"shares its {term.topology_key} with a pod that the anti-affinity avoids"
         for term, domains in self._join:
-            first = may_come or (not domains and self._means(term, self._own))
-            if term.topology_key not in node.labels or not (
-                first or node.labels[term.topology_key] in domains
-            ):
+            domain = node.labels.get(term.topology_key)
+            anywhere = may_come or (not domains and self._means(term, self._own))  # The first of its kind.
+            if domain is None or not (anywhere or domain in domains):
                 return f"shares its {term.topology_key} with no pod that the affinity asks for"
         return None
 

@@ -96,11 +96,11 @@ def exchange(ledger: Ledger, request: Request) -> Reply:
         ledger.wake.discard(me)
         board.runners[me].seen = 0  # It will start nothing more, so there is no lease to wait out.
 
-    admission, granted = ledger.admit(me)
+    policy, granted = ledger.admit(me)
     reply.granted += granted
     if request.leaving and not reply.granted:
         _forget_if_empty(ledger, me, holds=bool(request.holding))
-    reply.reasons = {shelf: admission.reason(shelf) for shelf in request.options if shelf in board.lanes}
+    reply.reasons = {shelf: policy.reason(shelf) for shelf in request.options if shelf in board.lanes}
     reply.settings = board.settings
     reply.unlisted = None if request.runner.site in board.sites else board.rebuilt_at
     if ledger.unfinished or ledger.now < board.paused_until:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from jobcube.queues.board import FORMAT, Board, Entry, held_shelf, offered_shelf
 from jobcube.queues.model import Unreachable
-from jobcube.queues.policy import Admission
+from jobcube.queues.policy import Policy
 from jobcube.queues.store import Row, Stale, Store
 
 BATCH = 200  # Entries per kind of change in one transaction. A long one would lose every race.
@@ -134,19 +134,19 @@ class Ledger:
             if entry.grant is None or kind == "offered" or (kind == "held" and runner not in board.runners):
                 self.drop(entry.ticket.id)
 
-    def admit(self, me: str | None = None) -> tuple[Admission, list[Entry]]:
+    def admit(self, me: str | None = None) -> tuple[Policy, list[Entry]]:
         """Run the policy. Returns it, and the entries that it granted to the runner `me`."""
         mine: list[Entry] = []
         self._sweep()
         alive, granted = {me}, 0
         while True:
             self._find_heads()
-            admission = Admission(self.board, self.now)
-            for shelf, grant in admission.grants():
+            policy = Policy(self.board, self.now)
+            for shelf, grant in policy.grants():
                 lane = self.board.lanes[shelf]
                 if granted == BATCH:
                     self.unfinished = True
-                    return admission, mine
+                    return policy, mine
                 if lane.runner not in alive and not self.store.listening([lane.runner]):
                     self.mark_absent(lane.runner)
                     break
@@ -163,7 +163,7 @@ class Ledger:
                 else:
                     self.wake.add(lane.runner)
             else:
-                return admission, mine
+                return policy, mine
 
     def _sweep(self) -> None:
         for shelf, lane in self.board.lanes.items():

@@ -23,7 +23,7 @@ class Choice(NamedTuple):
     closed: str | None  # Why waiting for holders to end would not help.
 
 
-class Admission:
+class Policy:
     """One pass over a board."""
 
     def __init__(self, board: Board, now: float) -> None:

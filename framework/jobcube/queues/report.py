@@ -11,7 +11,7 @@ from jobcube.queues.board import PERMANENT, Board, Entry, Runner
 from jobcube.queues.ledger import Ledger, transact
 from jobcube.queues.limits import SECTIONS, SUBJECTS, meter, rule_for, rules_of, scopes
 from jobcube.queues.model import Holder, Load, Snapshot, Waiter
-from jobcube.queues.policy import Admission
+from jobcube.queues.policy import Policy
 from jobcube.queues.settings import administer
 from jobcube.queues.store import is_unused, open_store
 
@@ -76,10 +76,10 @@ def _runner_state(board: Board, entry: Entry) -> Literal["live", "gone", "none"]
 
 
 def _waiters(board: Board, now: float, entries: list[Entry]) -> list[Waiter]:
-    admission = Admission(board, now)
-    next(admission.grants(), None)  # Nothing fits in a board at rest, but this finds what is kept for whom.
+    policy = Policy(board, now)
+    next(policy.grants(), None)  # Nothing fits in a board at rest, but this finds what is kept for whom.
     lanes = {shelf: lane for shelf, lane in board.lanes.items() if not board.runners[lane.runner].absent}
-    reasons = {shelf: admission.reason(shelf) for shelf in lanes}
+    reasons = {shelf: policy.reason(shelf) for shelf in lanes}
 
     # Users take turns: everyone's first step in a queue, then everyone's second.
     ahead: Counter[object] = Counter()

@@ -23,7 +23,7 @@ from jobcube.resources import Placement
 from jobcube.scheduling.cluster_holders import cluster_id, list_holders
 from jobcube.scheduling.holders import Place
 from jobcube.scheduling.offers import Offer, Offers, Request, cpu_offer
-from jobcube.scheduling.view import NO_NODE_RIGHTS, Follower, holder_of, read_cluster, webhook_works
+from jobcube.scheduling.view import NO_NODE_RIGHTS, ClusterWatch, holder_of, read_cluster, webhook_works
 from jobcube.workload import Workload
 
 _UNRESOLVED = "resolved-at-submit"
@@ -72,7 +72,7 @@ class ClusterSite:
         self._id = ""  # Known once a step wants a slot.
         self._knows_nodes = self._knows_gpus = False
         self._reading, self._identifying = asyncio.Lock(), asyncio.Lock()
-        self._follower: Follower | None = None
+        self._watch: ClusterWatch | None = None
 
     async def prepare(self, request: Request) -> None:
         async with self._reading:
@@ -98,12 +98,12 @@ class ClusterSite:
     async def follow(self, changed: Callable[[], None], *, usage: bool) -> None:
         if self._cluster.nodes is None:
             return
-        self._follower = self._follower or Follower(self._client, self._cluster, changed)
-        await asyncio.gather(*map(self._follower.follow, (NODES, PODS) if usage else (NODES,)))
+        self._watch = self._watch or ClusterWatch(self._client, self._cluster, changed)
+        await asyncio.gather(*map(self._watch.follow, (NODES, PODS) if usage else (NODES,)))
 
     async def close(self) -> None:
-        if self._follower:
-            await self._follower.close()
+        if self._watch:
+            await self._watch.close()
 
     def offers(self, config: Config, request: Request) -> Offers:
         if not request.gpus:

@@ -84,7 +84,7 @@ async def webhook_works(client: Client, namespace: str | None = None) -> bool | 
     return bool(mutated["spec"]["schedulerName"] != "default-scheduler")
 
 
-class Follower:
+class ClusterWatch:
     """Keeps a Cluster's nodes, and on request its pods, up to date: one watch for each."""
 
     def __init__(self, client: Client, cluster: Cluster, changed: Callable[[], None]) -> None:
