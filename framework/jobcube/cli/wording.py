@@ -16,7 +16,7 @@ STEP_COLUMNS = ("STEP", "STATE", "TRIES", "TIME", "DETAIL")
 # As Python, sh and the usual tools say it.
 _MISSING = re.compile(
     r"No module named '(?P<module>\w+)|No such file or directory: '([^']+)'"
-    r"|([^\s:']+)'?: (?:No such file|not found)"
+    r"|(?<![^\s:'])([^\s:']++)'?: (?:No such file|not found)"
 )
 
 

@@ -24,6 +24,15 @@ def template_name(name: str) -> str:
     return f"cube-{slug(name)}" if (BUILT_IN / slug(name)).is_dir() else slug(name)
 
 
+def upstream_size(what: str, text: str) -> str:
+    """As we write it. Upstream reads `request~limit` as the limit, and a bare memory as gigabytes."""
+    size = text.strip() if what == "gpu" else re.split("(?<=.)[~_-]", text)[-1].strip()
+    if what == "memory":
+        size = size + "G" if re.fullmatch(r"[\d.]+", size) else size.upper().replace("I", "i")
+    units.SIZE_PARSERS[what](size)  # For its ValueError.
+    return size
+
+
 class Converter(Struct):
     """Converts the fields of one template, pipeline or task, and notes what changes."""
 
@@ -68,16 +77,11 @@ class Converter(Struct):
         return env
 
     def size(self, what: str, text: str) -> str | None:
-        """Upstream reads `request~limit` as the limit, and a bare memory as gigabytes."""
-        size = text.strip() if what == "gpu" else re.split("(?<=.)[~_-]", text)[-1].strip()
-        if what == "memory":
-            size = size + "G" if re.fullmatch(r"[\d.]+", size) else size.upper().replace("I", "i")
         try:
-            units.SIZE_PARSERS[what](size)
+            return upstream_size(what, text)
         except ValueError as error:
             self.note(f"the {what} '{text}' is left out ({error})")
             return None
-        return size
 
     def resources(self, cpu: str, memory: str, gpu: str) -> OneLineMap:
         sizes = {

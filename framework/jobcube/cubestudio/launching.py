@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jobcube.cubestudio.fields import Converter
+from jobcube.cubestudio.fields import Converter, upstream_size
 from jobcube.errors import InvalidInput
 from jobcube.units import SIZE_VARIABLES
 
@@ -37,10 +37,10 @@ def _resources(env: Mapping[str, str]) -> dict[str, str]:
     sizes = {}
     for variable, what in SIZE_VARIABLES.items():
         if name := next(filter(env.get, (f"KFJ_{variable}", variable)), None):
-            mistakes: list[str] = []
-            if not (size := Converter(mistakes, name).size(what, env[name])):
-                raise InvalidInput(*(mistake.replace("is left out", "is invalid") for mistake in mistakes))
-            sizes[what] = size
+            try:
+                sizes[what] = upstream_size(what, env[name])
+            except ValueError as error:
+                raise InvalidInput(f"{name}: the {what} '{env[name]}' is invalid ({error})") from None
     return sizes
 
 

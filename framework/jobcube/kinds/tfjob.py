@@ -26,11 +26,11 @@ def roles(task: Task) -> tuple[Role, ...]:
 
 
 def _size(task: Task, role: str, default: Resources) -> Resources:
-    parsers = {"cpu": units.parse_cpu, "memory": units.parse_memory, "gpu": units.parse_gpu}
     written = argument(task, f"{role}_resources", {})
     try:
         return replace(
-            default, **{key: parse(written[key]) for key, parse in parsers.items() if key in written}
+            default,
+            **{key: parse(written[key]) for key, parse in units.SIZE_PARSERS.items() if key in written},
         )
     except ValueError as error:
         raise InvalidInput(f"argument '{role}_resources': {error}") from None

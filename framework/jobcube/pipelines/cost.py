@@ -139,6 +139,10 @@ def _sum(items: Any, attribute: Any = None, start: Any = 0) -> None:
         spend(len(items) * (weigh(items) + weigh(start)) // 200)
 
 
+def _strip(text: Any, chars: str | None = None) -> None:
+    spend(len(str(text)) * len(chars or "") // 1000)
+
+
 # What to pay before an operator, filter or method of this name runs. A method's first argument is its owner.
 ADVANCES: dict[str, Callable[..., None]] = {
     "*": _repeat,
@@ -156,9 +160,5 @@ ADVANCES: dict[str, Callable[..., None]] = {
     "batch": lambda items, linecount, fill_with=None: spend(linecount),
     "slice": lambda items, slices, fill_with=None: spend(slices * 10),
     "in": lambda value, seq: spend(len(seq) // 8),
-    **dict.fromkeys((".strip", ".lstrip", ".rstrip", "trim"), lambda text, chars=None: _strip(text, chars)),
+    **dict.fromkeys((".strip", ".lstrip", ".rstrip", "trim"), _strip),
 }
-
-
-def _strip(text: Any, characters: str | None) -> None:
-    spend(len(str(text)) * len(characters or "") // 1000)
