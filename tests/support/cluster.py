@@ -46,7 +46,7 @@ class Namespace:
 
     def __init__(self, folder):
         if not KUBECONFIG:
-            pytest.skip("no cluster: use `make test`, or name one in JOBCUBE_TEST_KUBECONFIG")
+            pytest.skip("no cluster: docs/development.md says how to get one")
         self.name = f"test-{secrets.token_hex(4)}"
         self.kubeconfig = KUBECONFIG
         self.volume = folder / "volume"
