@@ -46,9 +46,7 @@ def _stop(*_: object) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(
-        50_000
-    )  # The S3 client's many objects are otherwise searched for cycles again and again.
+    gc.set_threshold(50_000)  # Or the S3 client's many objects are searched for cycles again and again.
     task = jobcube_launcher.task()
     signal.signal(signal.SIGTERM, _stop)
     try:
