@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from jobcube.scheduling.doctor_cluster import ROLE
+from jobcube.scheduling.sites.kubernetes.doctor import ROLE
 from tests.placement.builders import container, hami_node, pod
 from tests.support import HOST, program, wait_for, write
 

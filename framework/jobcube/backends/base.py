@@ -66,6 +66,7 @@ class Backend(Protocol):
 
     workspace: str  # The path at which steps see it.
     default_parallelism: int
+    has_nodes: bool  # Then even a step without GPUs may fit nowhere, and its site must judge it.
 
     @property
     def files(self) -> Files: ...

@@ -1,6 +1,7 @@
 """What the engine asks of the place where services live. Their records live there too, not in a run."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Literal, Protocol
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from jobcube.backends.base import Backend, Observer, RunInfo
 from jobcube.config import Config
+from jobcube.errors import InvalidInput
 from jobcube.units import format_duration
 from jobcube.workload import Attempt, Ending, Outcome, Workload
 
@@ -88,8 +90,10 @@ class Services(Protocol):
 
 
 def open_services(config: Config, run: RunInfo, backend: Backend) -> Services:
-    module = import_module(f"{__package__}.{config.backend}.services")
-    services: Services = module.open_services(config, run, backend)
+    name = f"{__package__}.{config.backend}.services"
+    if not find_spec(name):
+        raise InvalidInput(f"the backend {config.backend} cannot run services")
+    services: Services = import_module(name).open_services(config, run, backend)
     return services
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import click
 
+from jobcube.backend_names import BackendName
 from jobcube.errors import JobcubeError
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ config_option = click.option(
 )
 backend_option = click.option(
     "--backend",
-    type=click.Choice(["local", "kubernetes"]),
+    type=click.Choice(get_args(BackendName)),
     expose_value=False,
     callback=_remember,
     help="Where steps run. Default: as configured, else local.",

@@ -1,9 +1,10 @@
 """The settings. A field here, or in a section, is a key in the files."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Struct
 
+from jobcube.backend_names import BackendName
 from jobcube.config.fields import Duration, Url
 from jobcube.config.gpus import GpuType
 from jobcube.config.kubernetes import KubernetesSettings
@@ -14,7 +15,7 @@ from jobcube.documents import about
 
 
 class Config(Struct, frozen=True, kw_only=True):
-    backend: Annotated[Literal["local", "kubernetes"], about("Where steps run.")] = "local"
+    backend: Annotated[BackendName, about("Where steps run.")] = "local"
     template_paths: Annotated[tuple[str, ...], about("More folders of templates.")] = ()
     default_image: Annotated[str, about("For steps that name no image.")] = "python:3.12-slim"
     images: Annotated[dict[str, str], about("Rewrites, by name or by a prefix that ends in /.")] = {}

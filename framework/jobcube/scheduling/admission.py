@@ -15,16 +15,22 @@ from jobcube.resources import Placement
 from jobcube.scheduling import holders, services
 from jobcube.scheduling.groups import Group
 from jobcube.scheduling.judge import Judge
-from jobcube.scheduling.offers import Findings, Request, Site, Waiting
+from jobcube.scheduling.offers import Findings, Request, Waiting
+from jobcube.scheduling.sites import Place, package_for
 from jobcube.scheduling.slots import lasting_grant, read_slot, store_id
 from jobcube.workload import PLACEHOLDER, Attempt
 
 
 class Admission:
     def __init__(self, files: Config, config: Config, run: RunInfo, backend: Backend) -> None:
+        if not (package := package_for(config.backend)):
+            raise InvalidInput(
+                f"the backend {config.backend} has no queues, so it cannot run a step that needs a GPU, "
+                "names a queue or falls under a limit"
+            )
         self._files, self._run = files, run
         self._store = store_id(files, run.home)
-        self._site = _open_site(config, run, backend, self._store)
+        self._site = package.open_site(config, run, backend)
         self.judge = Judge(config, self._site, run.user, self._store)
         self._groups: dict[str, Group] = {}
         self._granted: set[str] = set()
@@ -114,7 +120,7 @@ class Admission:
         if self._queues:
             await self._queues.close()
 
-    async def _open(self) -> tuple[queues.Queues, holders.Place]:
+    async def _open(self) -> tuple[queues.Queues, Place]:
         place = await self._site.place()
         self._queues = self._queues or queues.Queues(
             self._files,
@@ -138,13 +144,3 @@ class Admission:
                 self._queues.update(name, group.options)
                 if group.has_a_choice and not self._widening:
                     self._widening = asyncio.create_task(self._site.follow(self._reconsider, usage=True))
-
-
-def _open_site(config: Config, run: RunInfo, backend: Backend, store: str) -> Site:
-    if config.backend == "local":
-        from jobcube.scheduling.local import LocalSite
-
-        return LocalSite(run.home)
-    from jobcube.scheduling.cluster import ClusterSite
-
-    return ClusterSite(backend, store, config.kubernetes.context)

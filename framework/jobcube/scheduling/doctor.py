@@ -2,25 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
-
-from msgspec import Struct
 
 from jobcube import queues
 from jobcube.config import Config
 from jobcube.errors import JobcubeError
-from jobcube.scheduling.nvml import local_cards
-from jobcube.units import describe_memory
+from jobcube.scheduling.sites import Check, package_for
 
 _S3_SECONDS = 10
-
-
-class Check(Struct, frozen=True):
-    name: str
-    status: Literal["ok", "warning", "failed", "skipped"]
-    detail: str
 
 
 def diagnose(config: Config, home: Path) -> list[Check]:
@@ -34,11 +23,9 @@ def diagnose(config: Config, home: Path) -> list[Check]:
     except JobcubeError as error:
         checks.append(Check(name, "failed", error.reason))
     checks.append(_bucket(config))
-    if config.backend == "local":
-        return [*checks, *_this_machine()]
-    from jobcube.scheduling.doctor_cluster import diagnose_cluster
-
-    return checks + asyncio.run(diagnose_cluster(config))
+    if package := package_for(config.backend):
+        checks += asyncio.run(package.diagnose(config))
+    return checks
 
 
 def _state_folder(home: Path) -> Check:
@@ -46,12 +33,6 @@ def _state_folder(home: Path) -> Check:
     if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK):
         return Check("state", "ok", str(home))
     return Check("state", "failed", f"{existing} is not a folder that you can write to; set JOBCUBE_HOME")
-
-
-def _this_machine() -> Iterator[Check]:
-    cards = [f"{card.model} ({describe_memory(card.memory)})" for card in local_cards()]
-    yield Check("gpus", "ok", ", ".join(cards) or "NVML finds none, so GPU steps need --no-gpu")
-    yield Check("cluster", "skipped", "the backend is local; check a cluster with --backend kubernetes")
 
 
 def _bucket(config: Config) -> Check:

@@ -64,7 +64,7 @@ def explain_snapshot(path: str, snapshot: str, namespace: str | None = None) -> 
 
 async def explain_live(path: str, config: Config) -> fit.Verdict:
     from jobcube.backends.kubernetes.client import Client
-    from jobcube.scheduling import view
+    from jobcube.scheduling.sites.kubernetes import view
 
     manifests = read_manifest(path)
     client = Client(config.kubernetes, patience=10)
@@ -91,7 +91,7 @@ async def explain_live(path: str, config: Config) -> fit.Verdict:
 
 async def live_cluster(config: Config) -> Cluster:
     from jobcube.backends.kubernetes.client import Client
-    from jobcube.scheduling.view import read_cluster
+    from jobcube.scheduling.sites.kubernetes.view import read_cluster
 
     client = Client(config.kubernetes, patience=10)
     try:

@@ -10,7 +10,8 @@ from jobcube.config import Config
 from jobcube.errors import suggest
 from jobcube.placement.picking import pools_of
 from jobcube.scheduling import services
-from jobcube.scheduling.offers import CPU_QUEUE, Offers, Request, Site
+from jobcube.scheduling.offers import CPU_QUEUE, Offers, Request
+from jobcube.scheduling.sites import Site
 from jobcube.scheduling.slots import read_slot
 
 _OF_A_CARD = re.compile(r"gpu-queue-[\w.-]+")

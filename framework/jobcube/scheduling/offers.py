@@ -1,18 +1,13 @@
-"""What the scheduler asks of the place where steps run: this machine, or a cluster."""
+"""What a step asks for, and the ways to run it that a site offers."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 from msgspec import Struct
 
-from jobcube.config import Config
-from jobcube.queues.model import Grant, Option, Ticket
+from jobcube.queues.model import Grant, Option
 from jobcube.resources import GpuRequest, Placement
 from jobcube.workload import Attempt, Role, Task
-
-if TYPE_CHECKING:
-    from jobcube.scheduling.holders import Place
 
 CPU_QUEUE = "cpu-queue"
 
@@ -62,25 +57,6 @@ class Offer(Struct, frozen=True):
 class Offers(Struct):
     acceptable: list[Offer] = []  # Best first.
     refused: list[str] = []  # Why each other way can never work.
-
-
-class Site(Protocol):
-    warnings: list[str]  # About checks that could not be made.
-
-    async def prepare(self, request: Request) -> None:
-        """Read what `offers` needs to know."""
-
-    async def follow(self, changed: Callable[[], None], *, usage: bool) -> None:
-        """Keep that knowledge fresh. With `usage`, also learn which cards others hold."""
-
-    def offers(self, config: Config, request: Request) -> Offers: ...
-
-    async def place(self) -> "Place": ...
-
-    async def holders(self) -> list[tuple[Ticket, Grant]]:
-        """The slots of the work that is alive there, for a queue store that is new or has lost its data."""
-
-    async def close(self) -> None: ...
 
 
 def cpu_offer(task: Task) -> Offer:

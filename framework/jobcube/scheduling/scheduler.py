@@ -52,7 +52,7 @@ class Scheduler:
         request = Request(attempt, task)
         if not request.gpus:
             return Placement(queue=task.queue)
-        from jobcube.scheduling.cluster import preview
+        from jobcube.scheduling.sites.kubernetes.site import preview
 
         return preview(self._config or self._read_settings(), request)
 
@@ -161,7 +161,7 @@ class Scheduler:
             return True
         sized = any(role.resources != Resources() for role in request.attempt.roles)
         particular = task.node_selector or task.pod or "NVIDIA_VISIBLE_DEVICES" in task.env
-        return config.backend == "kubernetes" and bool(sized or particular)
+        return self._backend.has_nodes and bool(sized or particular)
 
 
 def _no_room(request: Request, reasons: list[str]) -> InvalidInput:

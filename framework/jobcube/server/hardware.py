@@ -35,7 +35,7 @@ class Hardware:
 
     def count(self, name: str, gpu_type: GpuType) -> Cards:
         # Whoever finds a reading under way makes do with the last.
-        if self._config.backend != "local" and self._lock.acquire(blocking=False):
+        if self._config.backend == "kubernetes" and self._lock.acquire(blocking=False):
             try:
                 if time.monotonic() - self._read_at > FRESH_SECONDS:
                     with suppress(JobcubeError):
@@ -53,7 +53,7 @@ class Hardware:
 
     async def _read(self) -> None:
         from jobcube.backends.kubernetes.client import Client
-        from jobcube.scheduling import view
+        from jobcube.scheduling.sites.kubernetes import view
 
         client = Client(backends.pin(self._config).kubernetes, patience=2)
         try:

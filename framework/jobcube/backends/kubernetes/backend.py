@@ -28,6 +28,7 @@ _SLOW_SECONDS = 15
 class KubernetesBackend:
     workspace = layout.WORKSPACE
     default_parallelism = 50
+    has_nodes = True
 
     def __init__(self, config: Config, run: RunInfo) -> None:
         self.client = Client(config.kubernetes)

@@ -20,6 +20,8 @@ STOPPED = Outcome(Ending.STOPPED, "stopped")
 
 
 class LocalBackend:
+    has_nodes = False
+
     def __init__(self, config: Config, run: RunInfo) -> None:
         self._grace = config.stop_grace
         self._run = run

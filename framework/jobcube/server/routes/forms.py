@@ -8,12 +8,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import Form, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
 from jobcube import documents
+from jobcube.backend_names import BackendName
 from jobcube.errors import InvalidInput, Problem
 from jobcube.server.carrier import Carrier
 from jobcube.server.uploads import Upload
@@ -43,7 +44,7 @@ class Files(BaseModel):
 
 class ScheduleForm(Files):
     name: str | None = Field(None, description="Default: the pipeline's.", max_length=200)
-    backend: Literal["local", "kubernetes"] | None = None
+    backend: BackendName | None = None
 
 
 class ResumeForm(Files):
@@ -58,7 +59,7 @@ class ResumeForm(Files):
 class RunForm(Files):
     """Give one of `pipeline`, `template` and `notebook`. The fields from `name` on are for the last two."""
 
-    backend: Literal["local", "kubernetes"] | None = None
+    backend: BackendName | None = None
     parallelism: Parallelism = None
     cache: bool = True
     gpus: bool = Field(True, description="False runs steps without the GPUs that they ask for.")

@@ -1,11 +1,12 @@
 """The services that steps have deployed, for their owners and for administrators."""
 
 import asyncio
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import Depends, Query, Request, Response
 from msgspec.structs import replace
 
+from jobcube.backend_names import BackendName
 from jobcube.config import Config
 from jobcube.engine import services
 from jobcube.engine.services import ServiceReport
@@ -16,7 +17,7 @@ from jobcube.server.routes.common import Deleted, Server, User, slowly
 route = Routes("services")
 
 
-async def _place(server: Server, backend: Literal["local", "kubernetes"] | None = None) -> Config:
+async def _place(server: Server, backend: BackendName | None = None) -> Config:
     return replace(server.config, backend=backend or server.config.backend)
 
 

@@ -20,9 +20,9 @@ from jobcube.placement.manifests import pods_of
 from jobcube.placement.picking import Pool
 from jobcube.placement.quantities import counted
 from jobcube.resources import GpuRequest
-from jobcube.scheduling import view
-from jobcube.scheduling.cluster import cluster_pools
-from jobcube.scheduling.doctor import Check
+from jobcube.scheduling.sites import Check
+from jobcube.scheduling.sites.kubernetes import view
+from jobcube.scheduling.sites.kubernetes.site import cluster_pools
 from jobcube.units import parse_volume
 
 ROLE = Path(layout.__file__).with_name("role.yaml")
@@ -33,7 +33,7 @@ _RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses", namespaced=False
 _ESSENTIAL = ("jobs", "pods", "pods/log", "configmaps")
 
 
-async def diagnose_cluster(config: Config) -> list[Check]:
+async def diagnose(config: Config) -> list[Check]:
     client = Client(config.kubernetes, patience=5)
     checks: list[Check] = []
     try:

@@ -14,9 +14,10 @@ from jobcube.placement.picking import Pool, called, pick_for_all
 from jobcube.placement.quantities import counted
 from jobcube.queues.model import Grant, Option, Ticket
 from jobcube.resources import Placement
-from jobcube.scheduling.holders import Place, ticket_for
-from jobcube.scheduling.nvml import LocalCard, local_cards
+from jobcube.scheduling.holders import ticket_for
 from jobcube.scheduling.offers import Offer, Offers, Request, cpu_offer
+from jobcube.scheduling.sites import Place
+from jobcube.scheduling.sites.local.nvml import LocalCard, local_cards
 from jobcube.scheduling.slots import lasting_grant, read_slot
 from jobcube.store.store import Store
 

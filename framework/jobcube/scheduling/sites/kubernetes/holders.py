@@ -14,8 +14,9 @@ from jobcube.backends.kubernetes.services.objects import DEPLOYMENTS, KNATIVE
 from jobcube.config import Config
 from jobcube.placement.objects import Item
 from jobcube.queues.model import Grant, Ticket
-from jobcube.scheduling.holders import Place, ticket_for
-from jobcube.scheduling.view import holder_of, list_if_allowed
+from jobcube.scheduling.holders import ticket_for
+from jobcube.scheduling.sites import Place
+from jobcube.scheduling.sites.kubernetes.view import holder_of, list_if_allowed
 from jobcube.workload import Attempt
 
 _ENDINGS = ("Complete", "Succeeded", "Failed")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from jobcube.backends.base import Backend
+from jobcube.backends.base import Backend, RunInfo
 from jobcube.backends.kubernetes.api import NODES, PODS
 from jobcube.backends.kubernetes.backend import KubernetesBackend
 from jobcube.config import Config
@@ -20,10 +20,17 @@ from jobcube.placement.objects import Item, reserved
 from jobcube.placement.picking import Pool, pick_for_all, pools_of
 from jobcube.queues.model import Grant, Option, Ticket
 from jobcube.resources import Placement
-from jobcube.scheduling.cluster_holders import cluster_id, list_holders
-from jobcube.scheduling.holders import Place
 from jobcube.scheduling.offers import Offer, Offers, Request, cpu_offer
-from jobcube.scheduling.view import NO_NODE_RIGHTS, ClusterWatch, holder_of, read_cluster, webhook_works
+from jobcube.scheduling.sites import Place, Site
+from jobcube.scheduling.sites.kubernetes.holders import cluster_id, list_holders
+from jobcube.scheduling.sites.kubernetes.view import (
+    NO_NODE_RIGHTS,
+    ClusterWatch,
+    holder_of,
+    read_cluster,
+    webhook_works,
+)
+from jobcube.scheduling.slots import store_id
 from jobcube.workload import Workload
 
 _UNRESOLVED = "resolved-at-submit"
@@ -63,8 +70,7 @@ def preview(config: Config, request: Request) -> Placement:
 
 
 class ClusterSite:
-    def __init__(self, backend: Backend, store: str, context: str | None) -> None:
-        assert isinstance(backend, KubernetesBackend)
+    def __init__(self, backend: KubernetesBackend, store: str, context: str | None) -> None:
         self.warnings: list[str] = []
         self._backend, self._client = backend, backend.client
         self._store, self._context = store, context
@@ -171,6 +177,11 @@ class ClusterSite:
     def _is_foreign(self, pod: Item) -> bool:
         _, slot = holder_of(pod)
         return not (slot and slot.counts_in(self._store, pod.metadata.namespace == self._client.namespace))
+
+
+def open_site(config: Config, run: RunInfo, backend: Backend) -> Site:
+    assert isinstance(backend, KubernetesBackend)
+    return ClusterSite(backend, store_id(config, run.home), config.kubernetes.context)
 
 
 def _refusal(pool: Pool, reasons: list[str]) -> str:
