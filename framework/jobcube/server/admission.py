@@ -10,6 +10,7 @@ from jobcube.backends.kubernetes import labels, layout
 from jobcube.config import Config
 from jobcube.config.server import Policy
 from jobcube.errors import InvalidInput
+from jobcube.kinds import operators
 from jobcube.placement.quantities import describe_amount, parse_quantity
 from jobcube.workload import PLACEHOLDER, Attempt
 
@@ -26,6 +27,7 @@ _SECURITY = """allowPrivilegeEscalation capabilities fsGroup fsGroupChangePolicy
     runAsGroup runAsNonRoot runAsUser seccompProfile supplementalGroups"""
 _SERVICE = "clusterIP ports publishNotReadyAddresses selector sessionAffinity type"
 _WITHOUT_PODS = ("ConfigMap", "PodGroup", "HorizontalPodAutoscaler")
+_REPLICA_SPECS = {operator.kind: operator.replica_specs for operator in operators()}
 _VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 _MAX_GRACE = 600
 
@@ -93,14 +95,12 @@ class Admission:
                 yield f"a Service may not be of type {spec['type']}"
         elif kind in ("Job", "Deployment"):
             yield from self._groups([spec], manifest)
-        elif kind in ("TFJob", "PyTorchJob"):
-            yield from self._groups(
-                spec[f"{kind.removesuffix('Job').lower()}ReplicaSpecs"].values(), manifest
-            )
-        elif kind not in _WITHOUT_PODS:
-            yield f"objects of kind {kind} are not allowed"
-        else:
+        elif kind in _REPLICA_SPECS:
+            yield from self._groups(spec[_REPLICA_SPECS[kind]].values(), manifest)
+        elif kind in _WITHOUT_PODS:
             yield from self._replicas(spec.get("maxReplicas", 0))
+        else:
+            yield f"objects of kind {kind} are not allowed"
 
     def _groups(self, groups: Iterable[Object], manifest: Manifest) -> Iterator[str]:
         # The roles of one attempt may be spread over several objects, and only it knows a share from a card.
