@@ -54,7 +54,7 @@ class Cluster:
         self.settle(self.namespace.name)
         return seconds
 
-    def floor(self, work, mounted=False):
+    def floor(self, work):
         """Create Jobs, and move on when a container exits. No start-up, logs or clean-up are counted."""
         name, race = self.namespace.name, secrets.token_hex(4)
         pod = {
@@ -62,9 +62,6 @@ class Cluster:
             "automountServiceAccountToken": False,
             "containers": [container(work)],
         }
-        if mounted:  # Shows what the kubelet charges for any volume, which jobcube cannot do without.
-            pod["volumes"] = [{"name": "work", "persistentVolumeClaim": {"claimName": "work"}}]
-            pod["containers"][0]["volumeMounts"] = [{"name": "work", "mountPath": "/work"}]
         template = {"metadata": {"labels": {"race": race}}, "spec": pod}
         job = {"metadata": {"generateName": "floor-"}, "spec": {"backoffLimit": 0, "template": template}}
         at_once = 1 if work.shape == "chain" else work.at_once
@@ -136,7 +133,6 @@ def races():
         runners = {
             "jobcube": cluster.jobcube,
             "floor": cluster.floor,
-            "floor with a volume": partial(cluster.floor, mounted=True),
             **{f"Argo in {name}": partial(cluster.argo, name) for name in cluster.argo_namespaces()},
         }
         if not cluster.argo_namespaces():
