@@ -86,17 +86,16 @@ def test_a_script_can_run_in_its_shell(start):
     assert (log(), record().code) == (b"1 an argument\n", 3)
 
 
-def test_while_a_runner_tends_the_log_it_still_stops_the_command_and_then_takes_over(start):
+def test_a_term_that_comes_while_a_runner_tends_the_log_is_not_lost(start):
     os.mkfifo("tender")
     wrapper = start(
-        "trap 'echo saved; touch stopped; exit' TERM; echo a; touch ready; sleep 600 & wait",
+        "trap 'echo saved; exit' TERM; echo a; touch ready; sleep 600 & wait",
         tended=1,
         prologue="exec 3<tender",
     )
     with open("tender", "w"):
         wait_for(Path("ready").exists, "the step")
         wrapper.terminate()
-        wait_for(Path("stopped").exists, "the step to stop")
         assert log() == b""
     assert wrapper.wait() == 143
     assert log() == b"a\nsaved\n"

@@ -42,7 +42,7 @@ COMMANDS = {
 class Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """As a program. Looking for cycles among freshly imported modules is a sixth of a short run."""
-        gc.set_threshold(50_000)
+        gc.set_threshold(100_000)
         try:
             return super().__call__(*args, **kwargs)
         finally:

@@ -29,8 +29,8 @@
 # Nothing else inherits stdin, so a lock held on it lasts exactly as long as this process.
 # shellcheck disable=SC2046,SC2116,SC2163  # Lists of process ids are split, and NAME=1 is exported, on purpose.
 
-jc_ending= jc_stage=running jc_timer= jc_timers= jc_logger= jc_logged=0
-trap 'jc_ending=term' TERM INT HUP
+jc_ending= jc_stage=running jc_timer= jc_timers= jc_logger= jc_logged=0 jc_copied=
+trap 'jc_ending=${jc_ending:-term} jc_woken=1' TERM INT HUP
 eval "${JOBCUBE_WRAP_PROLOGUE-}"
 
 jc_status=$JOBCUBE_WRAP_STATUS jc_log=${JOBCUBE_WRAP_LOG:-/dev/null} jc_echo=${JOBCUBE_WRAP_ECHO-}
@@ -43,6 +43,94 @@ unset JOBCUBE_WRAP_STATUS JOBCUBE_WRAP_LOG JOBCUBE_WRAP_ECHO JOBCUBE_WRAP_PIPE J
     JOBCUBE_WRAP_PROLOGUE JOBCUBE_WRAP_EPILOGUE JOBCUBE_WRAP_TENDED
 jc_path=$PATH
 PATH=/usr/bin:/bin:$PATH
+
+jc_move_aside() {
+    [ -e "$JOBCUBE_STEP_DIR" ] || [ "${JOBCUBE_WORLD_SIZE:-1}" -gt 1 ] || return 0
+    mkdir -p "${jc_aside%/*}" || return
+    if mkdir "$jc_aside" 2>/dev/null; then
+        [ ! -e "$JOBCUBE_STEP_DIR" ] || mv "$JOBCUBE_STEP_DIR" "$jc_aside/" || return
+        true >"$jc_aside/.moved"
+    else
+        jc_tries=0
+        until [ -e "$jc_aside/.moved" ]; do
+            [ $((jc_tries += 1)) -le 900 ] || { echo "jobcube: cannot move the old step folder to $jc_aside"; return 1; }
+            sleep 0.1
+        done
+    fi
+}
+
+jc_prepare() {
+    [ -z "$jc_secrets" ] || command -v awk >/dev/null || return
+    [ -z "$jc_aside" ] || jc_move_aside || return
+    [ -d "${JOBCUBE_STEP_DIR:-.}" ] || mkdir -p "$JOBCUBE_STEP_DIR" || return
+    cd "$jc_workdir" 2>/dev/null || { echo "jobcube: cannot enter the working directory $jc_workdir"; return 1; }
+}
+
+jc_note_exit() {
+    jc_ending=${jc_ending:-exit} jc_code=$1 jc_command=
+    [ "$jc_code" = 0 ] || true >"$jc_status.failed"
+}
+
+jc_finish() {
+    trap '' TERM INT HUP
+    kill -TERM -$$
+    [ "$jc_stage" = running ] || for jc_pid in $(jc_group); do [ "$jc_pid" = $$ ] || kill -KILL "$jc_pid"; done
+    jc_record="ending=$jc_ending code=$jc_code"
+    case $jc_ending in
+    timeout) jc_exit=124 ;;
+    term) jc_exit=143 ;;
+    *)
+        jc_exit=$jc_code
+        if [ "$jc_logged" != 0 ] && [ "$jc_stage" = running ]; then jc_record="log=failed $jc_record" jc_exit=125; fi
+        ;;
+    esac
+    exec 2>&6
+    echo "$jc_record" >>"$jc_status"
+    eval "$jc_epilogue"
+    exit "$jc_exit"
+}
+
+# Without a record, as on a full disk, a later runner would think that it never started, and run it again.
+echo "pid=$$" >>"$jc_status" || exit 125
+if [ -n "$jc_pipe" ]; then
+    { [ -p "$jc_pipe" ] || mkfifo -m 600 "$jc_pipe"; } || exit 125
+    exec 6<>"$jc_pipe" 4<"$jc_pipe" 5>"$jc_pipe" 6>&-
+fi
+if [ -n "$jc_secrets" ] && ! command -v awk >/dev/null; then
+    echo "jobcube: masking secrets needs awk, which is not installed" | tee -a "$jc_log"
+fi
+{
+    exec >&5 2>&5 3<&- 4<&- 5>&-
+    [ -z "$jc_ending" ] || exit 143
+    jc_prepare || { echo setup=failed >>"$jc_status"; exit 125; }
+    PATH=$jc_path
+    export "$jc_mark"
+    if [ "$1" = . ]; then
+        jc_script=$2
+        shift 2
+        # shellcheck disable=SC1090
+        . "$jc_script"
+        exit
+    fi
+    command -v "$1" >/dev/null || { echo "jobcube: $1: command not found"; exit 127; }
+    exec "$@"
+} &
+jc_command=$!
+# From here on stderr would only get the shell's remarks on processes that have already ended.
+exec 5>&- 6>&2 2>/dev/null
+
+# `read` also returns when a trap has run, and the relay must not start while the runner still copies.
+jc_woken=$jc_tended
+while [ -n "$jc_woken" ] && [ -z "$jc_copied" ]; do
+    jc_woken=
+    if read -r _ <&3; then jc_copied=1; fi
+done
+# A brief step is over by now, and ends before the shell has spent time on reading what follows.
+if [ -n "$jc_copied" ] && [ -z "$jc_ending" ] && ! kill -0 "$jc_command"; then
+    wait "$jc_command"
+    jc_note_exit $?
+    jc_finish
+fi
 
 # Reads by chunk, not by line, so that a progress bar is live and an endless line takes no memory.
 # Each secret holds back only a tail that could be its beginning. awk cannot carry NUL: it becomes "?".
@@ -92,33 +180,6 @@ jc_relay() {
     else
         jc_mask | cat >>"$jc_log" # Not every awk reports a failed write.
     fi
-}
-
-# Like `wait`, `read` also returns when a trap has run.
-jc_runner_has_copied() {
-    until jc_woken=; read -r _ <&3; do [ -n "$jc_woken" ] || return 1; done
-}
-
-jc_move_aside() {
-    [ -e "$JOBCUBE_STEP_DIR" ] || [ "${JOBCUBE_WORLD_SIZE:-1}" -gt 1 ] || return 0
-    mkdir -p "${jc_aside%/*}" || return
-    if mkdir "$jc_aside" 2>/dev/null; then
-        [ ! -e "$JOBCUBE_STEP_DIR" ] || mv "$JOBCUBE_STEP_DIR" "$jc_aside/" || return
-        true >"$jc_aside/.moved"
-    else
-        jc_tries=0
-        until [ -e "$jc_aside/.moved" ]; do
-            [ $((jc_tries += 1)) -le 900 ] || { echo "jobcube: cannot move the old step folder to $jc_aside"; return 1; }
-            sleep 0.1
-        done
-    fi
-}
-
-jc_prepare() {
-    [ -z "$jc_secrets" ] || command -v awk >/dev/null || return
-    [ -z "$jc_aside" ] || jc_move_aside || return
-    [ -d "${JOBCUBE_STEP_DIR:-.}" ] || mkdir -p "$JOBCUBE_STEP_DIR" || return
-    cd "$jc_workdir" 2>/dev/null || { echo "jobcube: cannot enter the working directory $jc_workdir"; return 1; }
 }
 
 # The processes whose file $1 in /proc matches $2.
@@ -197,47 +258,17 @@ jc_wait() {
     while jc_woken=; wait "$1"; jc_result=$?; [ -n "$jc_woken" ]; do :; done
 }
 
-# Without a record, as on a full disk, a later runner would think that it never started, and run it again.
-echo "pid=$$" >>"$jc_status" || exit 125
-if [ -n "$jc_pipe" ]; then
-    { [ -p "$jc_pipe" ] || mkfifo -m 600 "$jc_pipe"; } || exit 125
-    exec 6<>"$jc_pipe" 4<"$jc_pipe" 5>"$jc_pipe" 6>&-
-fi
-if [ -n "$jc_secrets" ] && ! command -v awk >/dev/null; then
-    echo "jobcube: masking secrets needs awk, which is not installed" | tee -a "$jc_log"
-fi
-{
-    exec >&5 2>&5 3<&- 4<&- 5>&-
-    [ -z "$jc_ending" ] || exit 143
-    jc_prepare || { echo setup=failed >>"$jc_status"; exit 125; }
-    PATH=$jc_path
-    export "$jc_mark"
-    if [ "$1" = . ]; then
-        jc_script=$2
-        shift 2
-        # shellcheck disable=SC1090
-        . "$jc_script"
-        exit
-    fi
-    command -v "$1" >/dev/null || { echo "jobcube: $1: command not found"; exit 127; }
-    exec "$@"
-} &
-jc_command=$!
-# From here on stderr would only get the shell's remarks on processes that have already ended.
-exec 5>&- 6>&2 2>/dev/null
-
 trap jc_on_alarm ALRM
 [ -z "$jc_timeout" ] || jc_alarm_in "$jc_timeout"
 trap jc_on_term TERM INT HUP
 [ -z "$jc_ending" ] || jc_terminate
-if [ -z "$jc_tended" ] || ! jc_runner_has_copied; then
+if [ -z "$jc_copied" ]; then
     jc_relay &
     jc_logger=$!
 fi
 exec 4<&-
 jc_wait "$jc_command"
-jc_ending=${jc_ending:-exit} jc_code=$jc_result jc_command=
-[ "$jc_code" = 0 ] || true >"$jc_status.failed"
+jc_note_exit "$jc_result"
 
 if [ -n "$jc_logger" ]; then
     # What the command left running gets a second to finish writing, and is then stopped like the command.
@@ -252,18 +283,4 @@ while [ "$jc_stage" = terminated ] && [ -n "$(jc_marked)" ]; do sleep 0.05; done
 trap '' TERM INT HUP ALRM
 jc_cancel_alarm
 [ -z "$jc_timers" ] || wait $jc_timers
-kill -TERM -$$
-[ "$jc_stage" = running ] || for jc_pid in $(jc_group); do [ "$jc_pid" = $$ ] || kill -KILL "$jc_pid"; done
-jc_record="ending=$jc_ending code=$jc_code"
-case $jc_ending in
-timeout) jc_exit=124 ;;
-term) jc_exit=143 ;;
-*)
-    jc_exit=$jc_code
-    if [ "$jc_logged" != 0 ] && [ "$jc_stage" = running ]; then jc_record="log=failed $jc_record" jc_exit=125; fi
-    ;;
-esac
-exec 2>&6
-echo "$jc_record" >>"$jc_status"
-eval "$jc_epilogue"
-exit "$jc_exit"
+jc_finish
