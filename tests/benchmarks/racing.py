@@ -6,11 +6,16 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.support import write
 from tests.support.cli import JOBCUBE
+
+# Folders go only when a race ends. On ext4 with no journal, making a file is slow just after many were
+# deleted, and no runner should pay for the clean-up of the one before it.
+_leftovers = ExitStack()
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,11 @@ class Race:
             for name, runner in self.runners.items():
                 self.rehearse(name, runner, self.work)
         times = {name: [] for name in names}
-        for turn in range(rounds):
-            # Each round starts with another runner, so that none always follows the same one.
-            for name in names[turn % len(names) :] + names[: turn % len(names)]:
-                times[name].append(self.runners[name](self.work))
+        with _leftovers:
+            for turn in range(rounds):
+                # Each round starts with another runner, so that none always follows the same one.
+                for name in names[turn % len(names) :] + names[: turn % len(names)]:
+                    times[name].append(self.runners[name](self.work))
         return times
 
     def report(self, times):
@@ -66,7 +72,8 @@ class Race:
 
 def timed(*command, env=None, files=None):
     """The seconds that a command takes from start to exit, in an empty folder and with no earlier state."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
+    folder = _leftovers.enter_context(tempfile.TemporaryDirectory())
+    with tempfile.TemporaryFile() as output:
         for name, content in (files or {}).items():
             write(Path(folder, name), content)
         env = os.environ | {"HOME": folder, "JOBCUBE_HOME": f"{folder}/state"} | (env or {})
