@@ -25,7 +25,8 @@ def start(request, tmp_path):
         variables = {f"JOBCUBE_WRAP_{key.upper()}": str(value) for key, value in settings.items()}
         command = [program(name), *applet, WRAPPER, *(words or ("sh", "-c")), script]
         env = {**os.environ, **variables, **(env or {})}
-        started.append(subprocess.Popen(command, env=env, start_new_session=True, stdout=subprocess.PIPE))
+        pipes = dict.fromkeys(("stdout", "stderr") if "runner" in settings else ("stdout",), subprocess.PIPE)
+        started.append(subprocess.Popen(command, env=env, start_new_session=True, **pipes))
         return started[-1]
 
     yield start
@@ -90,8 +91,9 @@ def test_a_term_that_comes_while_a_runner_tends_the_log_is_not_lost(start):
     os.mkfifo("tender")
     wrapper = start(
         "trap 'echo saved; exit' TERM; echo a; touch ready; sleep 600 & wait",
-        tended=1,
-        prologue="exec 3<tender",
+        runner="tending",
+        pipe="",
+        prologue="exec 1<tender",
     )
     with open("tender", "w"):
         wait_for(Path("ready").exists, "the step")

@@ -6,9 +6,10 @@
 #   STATUS    File to which the record is appended. The only required setting.
 #   LOG       File to which the command's stdout and stderr are appended.
 #   ECHO      If set, the log goes to stdout too.
-#   PIPE      A free path for a FIFO. Without it, descriptors 4 and 5 must be the two ends of a pipe.
-#   TENDED    If set, the runner is copying the pipe to the log. It then sends a line to descriptor 3 if it
-#             has copied all, and otherwise closes that, to leave the rest to this script.
+#   PIPE      A free path for a FIFO, unless the runner is `tending`.
+#   RUNNER    If set, stdout is a socket by whose closing the runner learns that this process has ended.
+#             `waiting`: it only does that. `tending`: stderr is a pipe that it is copying to the log. It sends
+#             a line once it has copied all, or else shuts the socket, to leave the rest to this script.
 #   WORKDIR   Where the command starts.
 #   ASIDE     An old $JOBCUBE_STEP_DIR is moved into this new folder, once for all replicas.
 #   TIMEOUT   Seconds until the command is stopped.
@@ -26,10 +27,10 @@
 # The time of the file STATUS.failed is the moment at which the command failed, to tell who failed first.
 # The exit status is the command's, or 124 after a timeout, 143 after TERM and 125 for a failure here.
 #
-# Nothing else inherits stdin, so a lock held on it lasts exactly as long as this process.
+# Nothing else keeps stdin or the socket, so a lock held on stdin lasts exactly as long as this process.
 # shellcheck disable=SC2046,SC2116,SC2163  # Lists of process ids are split, and NAME=1 is exported, on purpose.
 
-jc_ending= jc_stage=running jc_timer= jc_timers= jc_logger= jc_logged=0 jc_copied=
+jc_ending= jc_stage=running jc_timer= jc_timers= jc_logger= jc_logged=0 jc_tended= jc_copied=
 trap 'jc_ending=${jc_ending:-term} jc_woken=1' TERM INT HUP
 eval "${JOBCUBE_WRAP_PROLOGUE-}"
 
@@ -37,10 +38,13 @@ jc_status=$JOBCUBE_WRAP_STATUS jc_log=${JOBCUBE_WRAP_LOG:-/dev/null} jc_echo=${J
 jc_pipe=${JOBCUBE_WRAP_PIPE-} jc_workdir=${JOBCUBE_WRAP_WORKDIR:-.} jc_aside=${JOBCUBE_WRAP_ASIDE-}
 jc_timeout=${JOBCUBE_WRAP_TIMEOUT-} jc_grace=${JOBCUBE_WRAP_GRACE:-10} jc_secrets=${JOBCUBE_WRAP_SECRETS-}
 jc_mark=${JOBCUBE_WRAP_MARK:-JOBCUBE_MARK_$$}=1 jc_epilogue=${JOBCUBE_WRAP_EPILOGUE-}
-jc_tended=${JOBCUBE_WRAP_TENDED-}
+case ${JOBCUBE_WRAP_RUNNER-} in
+tending) jc_tended=1; exec 3<&1 4</proc/self/fd/2 5>&2 >>"$jc_log" 2>&1 ;;
+waiting) exec 3<&1 >&2 ;;
+esac
 unset JOBCUBE_WRAP_STATUS JOBCUBE_WRAP_LOG JOBCUBE_WRAP_ECHO JOBCUBE_WRAP_PIPE JOBCUBE_WRAP_WORKDIR \
     JOBCUBE_WRAP_ASIDE JOBCUBE_WRAP_TIMEOUT JOBCUBE_WRAP_GRACE JOBCUBE_WRAP_SECRETS JOBCUBE_WRAP_MARK \
-    JOBCUBE_WRAP_PROLOGUE JOBCUBE_WRAP_EPILOGUE JOBCUBE_WRAP_TENDED
+    JOBCUBE_WRAP_PROLOGUE JOBCUBE_WRAP_EPILOGUE JOBCUBE_WRAP_RUNNER
 jc_path=$PATH
 PATH=/usr/bin:/bin:$PATH
 
@@ -207,6 +211,7 @@ jc_group() {
 jc_alarm_in() {
     jc_cancel_alarm
     {
+        exec 3<&-
         jc_cancelled=
         trap 'jc_cancelled=1' USR1
         sleep "$1" &

@@ -10,20 +10,19 @@ import os
 import signal
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from jobcube.backends.local import tree
 from jobcube.backends.local.children import Child, in_thread
-from jobcube.backends.local.log_pipe import LogPipe
+from jobcube.backends.local.log_pipe import CAN_TEND, LogPipe
 from jobcube.backends.record import OUTPUTS_TOO_LARGE, Record, judge, parse_record
 from jobcube.workload import MAX_OUTPUT_BYTES, Ending, Outcome, Usage
 
 STATUS_SUFFIX = ".status"
 _SUCCESS = Record(ending="exit", code=0)  # The only record with which the wrapper exits 0.
-_LAST_DESCRIPTOR = 5  # Of those that the wrapper is given.
 
 
 class Process:
@@ -32,6 +31,7 @@ class Process:
         stem = self._log.removesuffix(".log")
         self._status = stem + STATUS_SUFFIX
         self._outputs = stem + ".outputs"
+        self._fifo = stem + ".pipe"
         self._mark = "JOBCUBE_MARK_" + hashlib.sha256(os.path.basename(log).encode()).hexdigest()[:16]
         self._grace = grace
         self._child: Child | None = None  # The wrapper, if this runner started it.
@@ -39,33 +39,29 @@ class Process:
         self._started: float | None = None
         self._stopping = False
 
-    def start(
-        self, command: Sequence[str], env: dict[str, str], hidden: Sequence[int] = (), tended: bool = False
-    ) -> None:
-        """`hidden` are inheritable descriptors of the runner's, which the step must not keep open.
-
-        A caller that has the log `tended` must `let_go` before its event loop ends.
-        """
-        self._pipe = pipe = LogPipe(self._log, tended and not env.get("JOBCUBE_WRAP_SECRETS"))
+    def start(self, command: Sequence[str], env: dict[str, str], tended: bool = False) -> None:
+        """A caller that has the log `tended` must `let_go` before its event loop ends."""
+        tended = tended and CAN_TEND and not env.get("JOBCUBE_WRAP_SECRETS")
         env = env | {
             "JOBCUBE_OUTPUTS": self._outputs,
             "JOBCUBE_WRAP_STATUS": self._status,
             "JOBCUBE_WRAP_LOG": self._log,
             "JOBCUBE_WRAP_MARK": self._mark,
-            "JOBCUBE_WRAP_TENDED": "1" if pipe.tended else "",
+            "JOBCUBE_WRAP_RUNNER": "tending" if tended else "waiting",
+            "JOBCUBE_WRAP_PIPE": "" if tended else self._fifo,
         }
-        lock = os.open(self._status, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-        try:
+        with ExitStack() as wrappers:
+            lock = os.open(self._status, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            wrappers.callback(os.close, lock)
             fcntl.flock(lock, fcntl.LOCK_EX)
-            closing = [(os.POSIX_SPAWN_CLOSE, each) for each in hidden if each > _LAST_DESCRIPTOR]
+            if tended:
+                self._pipe = LogPipe(self._log, self._hand_over_log)
+                stderr = self._pipe.writer
+            else:
+                stderr = os.open(self._log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            wrappers.callback(os.close, stderr)
             self._started = time.time()
-            self._child = Child(command, env, [(os.POSIX_SPAWN_DUP2, lock, 0), *pipe.open(), *closing])
-        except BaseException:
-            pipe.close()
-            raise
-        finally:
-            os.close(lock)
-        pipe.tend()
+            self._child = Child(command, env, lock, stderr)
 
     def let_go(self) -> None:
         if self._pipe:
@@ -109,9 +105,13 @@ class Process:
 
     def delete(self) -> None:
         """All but the log."""
-        for path in (self._outputs, self._status + ".failed", self._status):
+        for path in (self._outputs, self._fifo, self._status + ".failed", self._status):
             with suppress(FileNotFoundError):
                 os.unlink(path)
+
+    def _hand_over_log(self, all_copied: bool) -> None:
+        if self._child:
+            self._child.hand_over_log(all_copied)
 
     def _judge(self, record: Record, timeout: float | None) -> Outcome:
         if self._stopping and record.ending in ("term", None):

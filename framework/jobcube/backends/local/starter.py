@@ -6,7 +6,6 @@ from pathlib import Path
 
 from jobcube.backends.base import RunInfo
 from jobcube.backends.local import files
-from jobcube.backends.local.children import inheritable_descriptors
 from jobcube.backends.local.command import wrapped_command
 from jobcube.backends.local.environment import Environments
 from jobcube.backends.local.ports import reserve_peers
@@ -19,7 +18,6 @@ class Starter:
     def __init__(self, run: RunInfo, grace: float) -> None:
         self._shared = str(RunFolder(run.home, run.id).workspace)
         self._environments = Environments(run.secret_names, grace)
-        self._hidden = inheritable_descriptors()
 
     def start(
         self, workload: Workload, processes: Mapping[str, Process], private: Path | None, leases: ExitStack
@@ -33,5 +31,5 @@ class Starter:
             # The wrapper would have to start a process for this.
             if len(processes) == 1 and files.make_new_folder(env["JOBCUBE_STEP_DIR"]):
                 env.pop("JOBCUBE_WRAP_ASIDE", None)
-            processes[replica.name].start(command, env, self._hidden, tended=True)
             leases.callback(processes[replica.name].let_go)
+            processes[replica.name].start(command, env, tended=True)

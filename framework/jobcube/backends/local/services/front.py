@@ -7,7 +7,6 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from jobcube.backends.local.children import inheritable_descriptors
 from jobcube.backends.local.ports import HOST
 from jobcube.backends.local.process import Process
 from jobcube.backends.local.services import ports
@@ -65,4 +64,4 @@ class Front:
         self._process.delete()
         command = [sys.executable, "-IS", str(_RELAY), str(port), str(self._target)]
         env = {"PATH": os.defpath, "JOBCUBE_WRAP_WORKDIR": "/"}
-        self._process.start(command, env, inheritable_descriptors())
+        self._process.start(command, env)
