@@ -1,4 +1,5 @@
 import asyncio
+import fcntl
 import os
 import resource
 import signal
@@ -20,6 +21,17 @@ ESCAPES = """
     env -i sh -c 'echo $$ >>pids; exec sleep 600' >/dev/null 2>&1 &
     until [ "$(cat pids 2>/dev/null | wc -l)" = 2 ]; do sleep 0.01; done
     touch ready
+"""
+# Killed, it takes a while to give its memory back, and only then lets go of its files, as of a GPU.
+SLOW_TO_DIE = """
+    import fcntl, signal, sys, threading
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    fcntl.flock(held := open("held", "w"), fcntl.LOCK_EX)
+    memory = b"x" * 2**29
+    for _ in range(int(sys.argv[1])):
+        threading.Thread(target=threading.Event().wait).start()
+    open("ready", "w")
+    signal.pause()
 """
 UNTIL_GO = "touch ready; until [ -e go ]; do sleep 0.02; done"
 
@@ -56,6 +68,7 @@ async def test_a_step_gets_its_cards_and_no_descriptor_of_the_runner(local):
         ("kill -9 $$", {}, Ending.FAILED, "137 (killed by SIGKILL)"),
         ("kill $PPID; sleep 600", {}, Ending.FAILED, "SIGTERM that jobcube did not send"),
         ("kill -9 $PPID; sleep 600", {}, Ending.DISRUPTED, "was lost"),
+        ("sleep 0.2; kill -9 $PPID; sleep 600", {"timeout": 600}, Ending.DISRUPTED, "was lost"),
         ("sleep 600", {"timeout": 0.1}, Ending.FAILED, "timed out"),
         ("true", {"workdir": "gone"}, Ending.FAILED, "could not be set up"),
         ("true", {"env": {"A": "\0"}}, Ending.REFUSED, "could not start"),
@@ -83,12 +96,35 @@ async def test_a_full_disk_is_named(local):
 
 @pytest.mark.parametrize("platform", ["linux", "darwin"])
 async def test_a_finished_step_leaves_no_process(local, monkeypatch, platform):
-    """The second case takes the path for systems with no /proc and no pidfd."""
+    """The second case takes the path for systems with no /proc."""
     if platform != "linux":
         monkeypatch.setattr(tree, "sys", type("System", (), {"platform": platform}))
-        monkeypatch.delattr(os, "pidfd_open")
     assert (await local.run(ESCAPES)).ending is Ending.SUCCEEDED
     assert not local.survivors()
+
+
+@pytest.mark.parametrize(("starter", "threads"), [("setsid", 0), ("", 32)])
+async def test_a_step_ends_only_once_what_it_left_has_let_go(local, starter, threads):
+    local.config = replace(local.config, stop_grace=0.001)  # Or the runner looks too seldom to see it dying.
+    local.backend = local.new_runner()
+    daemon = f"{starter} python {write('daemon.py', SLOW_TO_DIE)} {threads} >/dev/null 2>&1 &"
+    assert (await local.run(f"{daemon} until [ -e ready ]; do sleep 0.01; done")).ending is Ending.SUCCEEDED
+    with open(local.workspace / "held") as held:
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+@pytest.mark.parametrize("deafness", ["ignored", "blocked"])
+async def test_a_timeout_works_though_the_runner_hears_no_signals(local, deafness):
+    with ExitStack() as restoring:
+        for number in (signal.SIGTERM, signal.SIGUSR1):
+            if deafness == "ignored":
+                restoring.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+            else:
+                signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+                restoring.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, [number])
+        assert (await local.run("sleep 0.1", step="in-time", timeout=600)).ending is Ending.SUCCEEDED
+        outcome = await local.run("trap 'echo heard; exit' TERM; sleep 600 & wait", timeout=1)
+    assert ("timed out" in outcome.reason, local.log()) == (True, "heard\n")
 
 
 @pytest.mark.parametrize("how", ["stop", "adopt and stop", "sweep"])

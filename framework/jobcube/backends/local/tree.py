@@ -13,7 +13,8 @@ from contextlib import suppress
 
 # Process ids are handed out in order, and cannot come full circle within this many seconds.
 _BRIEF = 0.25
-_PARENT, _MEMORY, _CODE = 1, 20, 23  # In `_stat`. During exec a process has memory, but no code yet.
+# In `_stat`. During exec a process has memory, but no code yet.
+_PARENT, _THREADS, _MEMORY, _CODE = 1, 17, 20, 23
 
 # The wrappers that this process started and has not reaped. All that is in the session of one is its own.
 live_wrappers: set[int] = set()
@@ -38,18 +39,21 @@ def belongs(pid: int, mark: str, session: int | None = None) -> bool:
         ours = own_session == session or mark.encode() in _environment(pid, own_session == pid)
     except OSError:
         return False
-    return ours and _stat(pid)[:1] not in ([], [b"Z"], [b"X"])
+    return ours and _has_threads(_stat(pid))
 
 
 async def end(mark: str, wrapper: tuple[int, float] | None, grace: float) -> None:
     """TERM, then KILL for what outlives the grace."""
     deadline, pause = time.monotonic() + grace, 0.001
-    alive = send(members(mark, wrapper), signal.SIGTERM)
+    found = members(mark, wrapper)
+    alive = send(found, signal.SIGTERM)
     while alive:
         # These are not our children, so nothing tells us when they end.
         await asyncio.sleep(pause)
         pause = min(2 * pause, 0.1)
-        alive = send(members(mark, wrapper), signal.SIGKILL if time.monotonic() >= deadline else 0)
+        # A dying process loses its variables, and so its mark, before it lets go of its files and GPUs.
+        found = list({*members(mark, wrapper), *filter(_is_dying, found)})
+        alive = send(found, signal.SIGKILL if time.monotonic() >= deadline else 0)
 
 
 def send(pids: Iterable[int], number: int) -> bool:
@@ -73,6 +77,15 @@ def _read(path: str) -> bytes:
 def _stat(pid: int) -> list[bytes]:
     """The fields of proc_pid_stat(5), from the state on."""
     return _read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+
+
+def _has_threads(stat: list[bytes]) -> bool:
+    """A process shows as a zombie once its first thread has ended, though others may hold all that it had."""
+    return bool(stat) and (stat[0] not in (b"Z", b"X") or int(stat[_THREADS]) > 1)
+
+
+def _is_dying(pid: int) -> bool:
+    return _has_threads(stat := _stat(pid)) and stat[_MEMORY] == b"0"
 
 
 def _environment(pid: int, leads_session: bool) -> bytes:
