@@ -26,7 +26,7 @@ __all__ = ["Pipeline", "RunReport", "cancel", "download", "load", "logs", "resum
 File = str | PathLike[str]
 
 
-def _runs(config: File | None = None, backend: str | None = None) -> "Runs | RemoteRuns":
+def _runs(config: File | None = None, backend: str | None = None) -> Runs | RemoteRuns:
     file = fspath(config) if config else None
     settings = partial(load_config, file, backend=backend)
     return open_runs(find_server(None, file, settings), settings, backend)
@@ -95,7 +95,7 @@ def download(run: str, path: str = ".", *, to: File = ".", config: File | None =
     return _runs(config).download(run, path, Path(to))
 
 
-def _see_through(runs: "Runs | RemoteRuns", started: Started, detach: bool) -> RunReport:
+def _see_through(runs: Runs | RemoteRuns, started: Started, detach: bool) -> RunReport:
     try:
         for problem in started.warnings:
             warnings.warn(str(problem), stacklevel=3)

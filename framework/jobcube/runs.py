@@ -3,8 +3,6 @@
 The engine is imported only by the methods that need it, so that looking at runs stays quick.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property

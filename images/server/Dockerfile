@@ -1,6 +1,6 @@
 # The team server. images/chart installs it.
 #   docker build --build-context jobcube=. -t jobcube-server:0.1.0 images/server
-ARG BASE_IMAGE=python:3.12-slim
+ARG BASE_IMAGE=python:3.14-slim
 FROM ${BASE_IMAGE}
 RUN --mount=type=bind,from=jobcube,target=/src pip install --no-cache-dir '/src[kubernetes,redis,s3,server]' \
     && mkdir -m 1777 /state

@@ -52,7 +52,7 @@ class Lab:
         wait_for(lambda: note in self.notes(), f"a step to note '{note}'")
 
     def processes(self):
-        """The live processes of this test's steps. The test cluster's are on this machine too."""
+        """The live processes of this test's steps. Root also sees those in the test cluster's pods."""
         found = psutil.process_iter(["environ", "cmdline"])
         return [each for each in found if (each.info["environ"] or {}).get("LAB") == str(self.folder)]
 

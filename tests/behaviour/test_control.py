@@ -35,7 +35,7 @@ def test_a_detached_run_is_followed_and_cancelled_from_elsewhere(lab, jobcube):
     }
     assert_explained(live)
     jobcube("clean")
-    assert lab.processes()
+    assert lab.namespace.objects("pods") if lab.namespace else lab.processes()
 
     jobcube("cancel", run_id)
     run = jobcube.json("status", run_id)

@@ -69,7 +69,7 @@ class Local:
 def _is_running(pid):
     try:
         return ") Z" not in Path(f"/proc/{pid}/stat").read_text()
-    except (FileNotFoundError, ProcessLookupError):
+    except FileNotFoundError, ProcessLookupError:
         return False
 
 

@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 
@@ -75,3 +76,10 @@ async def test_seeding_again_replaces_links_and_deleting_opens_read_only_folders
     assert ((local.workspace / "train.py").read_text(), precious.read_text()) == ("new", "mine")
     await backend.files.delete(None)
     assert not local.workspace.exists()
+
+
+def test_a_download_that_may_not_read_a_file_says_so(jobcube):
+    jobcube("template", "run", "shell", "--command", "mkdir out; touch out/model; chmod 444 out")
+    as_owner = [] if os.geteuid() else ["setpriv", "--bounding-set", "-dac_override,-dac_read_search"]
+    done = subprocess.run([*as_owner, "jobcube", "download", "last", "out"], capture_output=True, text=True)
+    assert (done.returncode, "Permission denied" in done.stderr) == (1, True), done.stderr

@@ -41,8 +41,10 @@ def images(namespace, tmp_path):
     call("buildah", "build", "--quiet", "--tag", server, *options, REPO / "images" / "server")
     binary = program("redis-server")
     (tmp_path / "root").mkdir()
-    call("cp", "-L", "--parents", binary, *re.findall(r"/\S+", call("ldd", binary)), tmp_path / "root")
-    write("Dockerfile", f"FROM {BUSYBOX}\nCOPY root /\n")
+    libraries = re.findall(r"/\S+", call("ldd", binary))
+    call("cp", "-L", "--parents", binary, *libraries, tmp_path / "root")
+    search = ":".join({library.rpartition("/")[0] for library in libraries})  # The image has no ld.so.cache.
+    write("Dockerfile", f"FROM {BUSYBOX}\nCOPY root /\nENV LD_LIBRARY_PATH={search}\n")
     call("buildah", "build", "--quiet", "--tag", store, ".")
     control("load-on", "node-1", server)
     control("load", store)
@@ -67,7 +69,7 @@ def release(namespace, images, minio, tmp_path):
         "rbac": {"readAllPods": True},
         "gpu": {"types": [{"type": V100, "queue": "gpu-queue-v100", "node_selector": selector}]},
         "settings": {
-            "images": {"python:3.12-slim": SCIENCE},
+            "images": {"python:3.14-slim": SCIENCE},
             "queues": {"gpu-queue-v100": {"redis_key": "task_queue_v100"}},
             "storage": {"bucket": (bucket := minio.bucket()), "endpoint": minio.endpoint, "secret": "s3"},
             "serve": {"policy": {"default_cpu": "500m"}},

@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import sysconfig
 import textwrap
 import time
 from pathlib import Path
@@ -47,6 +48,13 @@ def installed(name):
     if not (CACHE / name).is_dir():
         pytest.skip(f"{name} is not installed: run tests/install {name}")
     return CACHE / name
+
+
+def needs_pinned_python():
+    """Skip unless this is the Python that the cached wheels and TensorFlow were built for."""
+    pinned = (REPO / ".python-version").read_text().strip()
+    if sysconfig.get_python_version() != pinned:
+        pytest.skip(f"needs Python {pinned}")
 
 
 def write(path, content):

@@ -1,17 +1,13 @@
 """What tests that install jobcube start from."""
 
 import subprocess
-import sys
 
-import pytest
-
-from tests.support import REPO, installed, program
+from tests.support import REPO, installed, needs_pinned_python, program
 
 
 def wheels():
     """The folder that has jobcube's dependencies."""
-    if sys.version_info[:2] != (3, 11):
-        pytest.skip("the wheels are for Python 3.11")
+    needs_pinned_python()
     return installed("wheels")
 
 

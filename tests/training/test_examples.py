@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support import REPO, installed, write
+from tests.support import REPO, installed, needs_pinned_python, write
 from tests.support.cluster import PYTHON
 
 EPOCHS = "{{ params.epochs }}"
@@ -23,6 +23,8 @@ def example(name, library, way):
     source = yaml.safe_load((REPO / "pipelines" / f"{name}.yaml").read_text())
     shutil.copytree(REPO / "pipelines" / "training", "training")
     train, folder = source["steps"]["train"], installed(library)
+    if library == "tensorflow" and not way.namespace:
+        needs_pinned_python()
     search_path = "/usr/local/bin:/usr/bin:/bin" if way.namespace else os.environ["PATH"]
     train["env"] = (
         {"PATH": f"{folder}/bin:{search_path}"} if library == "pytorch" else {"PYTHONPATH": str(folder)}
@@ -49,6 +51,8 @@ def final_weights(way):
 )
 def test_training_learns_and_resumes_after_a_worker_is_killed(name, library, way, jobcube):
     source, train = example(name, library, way)
+    if way.namespace:  # So that an ordinary user may kill the worker too.
+        train["pod"]["securityContext"] = {"runAsUser": os.getuid(), "runAsGroup": os.getgid()}
     # The first attempt cannot finish before the kill. The second learns where to stop from a file.
     write("training/epochs", "1000000")
     source["files"].append("training/epochs")

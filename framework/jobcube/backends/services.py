@@ -43,7 +43,7 @@ class Service(Struct, frozen=True, kw_only=True):
     def has(self, attempt: Attempt) -> bool:
         return any(version.attempt.name == attempt.name for version in self.versions)
 
-    def settled(self, keep: bool) -> "Service":
+    def settled(self, keep: bool) -> Service:
         return replace(self, serving=self.arriving if keep else self.serving, arriving=None)
 
 

@@ -59,7 +59,7 @@ class LocalTypes:
         self.remove_type = partial(catalogue.remove_type, *place)
 
 
-def _types() -> "LocalTypes | RemoteTypes":
+def _types() -> LocalTypes | RemoteTypes:
     if server := current_server():
         from jobcube.remote.admin import RemoteTypes
 
@@ -67,7 +67,7 @@ def _types() -> "LocalTypes | RemoteTypes":
     return LocalTypes()
 
 
-def _report(as_json: bool, changed: "NamedType", done: str) -> None:
+def _report(as_json: bool, changed: NamedType, done: str) -> None:
     print_result(as_json, changed, f"{done} {changed.name}")
 
 

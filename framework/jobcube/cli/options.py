@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jobcube.remote.runs import RemoteRuns
     from jobcube.runs import Runs
 
-AnyRuns: TypeAlias = "Runs | RemoteRuns"
+type AnyRuns = Runs | RemoteRuns
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
@@ -63,7 +63,7 @@ params_option = click.option(
 )
 
 
-def current_config() -> "Config":
+def current_config() -> Config:
     """The settings, with this command line's `--config` and `--backend` applied."""
     from jobcube.config import load_config
 
@@ -88,14 +88,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     """Plain columns that are never cut, so that they can be searched and copied."""
     lines = [header, *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    click.echo("\n".join("  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in lines))
 
 
 def chosen_backend() -> str | None:
     return click.get_current_context().meta.get("jobcube.backend")
 
 
-def current_server() -> "Connection | None":
+def current_server() -> Connection | None:
     from jobcube.remote import find_server
 
     meta = click.get_current_context().meta

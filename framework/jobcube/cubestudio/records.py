@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from msgspec import Struct
 
@@ -16,7 +16,7 @@ def _object(node: Any) -> dict[str, Any]:
     """The database holds these as JSON text."""
     try:
         value = json.loads(node) if isinstance(node, str) else to_data(node)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise ValueError(f"{describe(node)} is not valid JSON") from None
     if not isinstance(value, dict):
         raise ValueError(f"expected an object, not {describe(value)}")
@@ -93,7 +93,6 @@ class BareArguments(Struct):
 
 
 Entry = Registration | PipelineEntry | BareArguments
-_R = TypeVar("_R", bound=Record)
 # These only arrange its web pages or keep its database's books.
 _NOT_BEHAVIOUR = {
     *("project", "project_name", "parameter", "expand", "gitpath", "image_describe", "image_expand"),
@@ -140,7 +139,7 @@ def _is_record(node: Any) -> bool:
     return is_pipeline or any(isinstance(node.get(key), str) for key in ("job_template_name", "image_name"))
 
 
-def _record(node: Any, kind: type[_R], decoder: Decoder) -> _R:
+def _record[R: Record](node: Any, kind: type[R], decoder: Decoder) -> R:
     others = []
     if isinstance(node, Mapping):
         written, node = node, Map()
@@ -152,7 +151,7 @@ def _record(node: Any, kind: type[_R], decoder: Decoder) -> _R:
                 node[key] = value
             elif key not in _NOT_BEHAVIOUR and to_data(value) not in (0, "0", "{}", {}, []):
                 others.append(str(key))
-    record: _R = decoder.decode(node, kind)
+    record: R = decoder.decode(node, kind)
     if record is not INVALID:
         record.others = others
     return record

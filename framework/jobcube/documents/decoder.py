@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import msgspec
@@ -55,12 +55,11 @@ class Shape(NamedTuple):
 
 @cache
 def shape_of(annotation: Any) -> Shape:
-    origin = get_origin(annotation) or annotation
-    return Shape(Union if origin is UnionType else origin, get_args(annotation))
+    return Shape(get_origin(annotation) or annotation, get_args(annotation))
 
 
 @cache
-def fields_of(struct: type[msgspec.Struct]) -> dict[str, "msgspec.structs.FieldInfo"]:
+def fields_of(struct: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
     return {field.encode_name: field for field in msgspec.structs.fields(struct)}
 
 

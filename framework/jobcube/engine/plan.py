@@ -89,12 +89,12 @@ class Plan:
         }
 
     @cached_property
-    def rollouts(self) -> "Rollouts":
+    def rollouts(self) -> Rollouts:
         from jobcube.engine.rollouts import Rollouts
 
         return Rollouts(self.config, self.info, self.backend, self.scheduler, self._hooks.admin)
 
-    def driver(self, attempt: Attempt) -> "Backend | Rollouts":
+    def driver(self, attempt: Attempt) -> Backend | Rollouts:
         """What runs, adopts and stops this attempt."""
         return self.rollouts if attempt.service else self.backend
 

@@ -6,7 +6,7 @@ Whether the new version stays is decided on release, from the stored outcome, so
 import asyncio
 import time
 from collections.abc import Coroutine, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -20,7 +20,6 @@ from jobcube.scheduling import Scheduler
 from jobcube.scheduling.offers import Request, Waiting
 from jobcube.workload import Attempt, Ending, Outcome, Task, Workload
 
-T = TypeVar("T")
 _LOOK_SECONDS = 0.5  # While a step waits, between looks at what other runs have done to its service.
 _OVERTAKEN = Outcome(Ending.NEVER_STARTED, "another run changed the service first")
 
@@ -176,7 +175,9 @@ class Rollouts:
         return outcome
 
 
-async def _unless(interruption: Coroutine[Any, Any, object], work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+async def _unless[T](
+    interruption: Coroutine[Any, Any, object], work: Coroutine[Any, Any, T]
+) -> asyncio.Task[T]:
     """The work's task once it is done. It is cancelled if the interruption comes first."""
     working = asyncio.create_task(work)
     tasks = (working, asyncio.create_task(interruption))

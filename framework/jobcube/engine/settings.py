@@ -1,14 +1,12 @@
 """The settings that a run keeps, so that it can be resumed, cancelled or cleaned from any folder."""
 
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from jobcube.config import Config
-
-Section = TypeVar("Section", bound=msgspec.Struct)
 
 
 def to_stored(config: Config) -> dict[str, Any]:
@@ -33,7 +31,7 @@ def from_stored(stored: dict[str, Any], current: Config) -> Config:
     return replace(_overlay(then, current), backend=then.backend, kubernetes=cluster)
 
 
-def _overlay(then: Section, now: Section) -> Section:
+def _overlay[Section: msgspec.Struct](then: Section, now: Section) -> Section:
     return replace(then, **_chosen(asdict(now), asdict(type(now)())))
 
 

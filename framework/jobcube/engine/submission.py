@@ -41,7 +41,7 @@ def new_run_id(seed: bytes | None = None) -> str:
 def login_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A container's user often has no name.
+    except KeyError, OSError:  # A container's user often has no name.
         return str(os.getuid())
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from jobcube.pipelines.limits import FREE_EXPRESSION_COST, MAX_EXPRESSION_COST, MAX_FAN_OUT, MAX_INTEGER_BITS
 
-_budget: ContextVar["Budget"] = ContextVar("budget")
+_budget: ContextVar[Budget] = ContextVar("budget")
 _PERCENT_FIELD = re.compile(r"%(?:%|(?:\([^)]*\))?([-#+ \d.*]*))")
 
 

@@ -113,7 +113,7 @@ def _or_absent(lookup: Lookup, reference: Reference) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _formula(shape: str) -> "Formula":
+def _formula(shape: str) -> Formula:
     from jobcube.pipelines.sandbox import Formula
 
     return Formula(shape, ROOTS)

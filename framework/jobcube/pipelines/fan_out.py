@@ -38,7 +38,7 @@ class ForEach:
     def axes(self, lookup: Lookup) -> Axes:
         """Each is a list, or in a preview perhaps a placeholder."""
         inputs = [_peek(lookup, name) for name in self._references]
-        if (latest := self._latest) and all(map(_same, inputs, latest[0])):
+        if (latest := self._latest) and all(map(_same, inputs, latest[0], strict=False)):
             return latest[1]
         value = _evaluated(self.tree, lookup)
         axes: Axes = dict(value) if isinstance(value, Mapping) and value else {None: value}
@@ -54,7 +54,7 @@ class ForEach:
             where += f": output '{value.name}' of step {value.step} is read as JSON"
             try:
                 parsed = plain(json.loads(value))
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 parsed = None
             value = parsed if isinstance(parsed, list) else value
         if isinstance(value, list | tuple) or (is_placeholder(value) and not isinstance(value, Undeclared)):

@@ -63,7 +63,7 @@ def _strict(convert: Callable[[Any], Any]) -> Callable[..., Any]:
     def conversion(value: Any, *default: Any, **named: Any) -> Any:
         try:
             return convert(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             for fallback in (*default, *named.values()):
                 return fallback
             raise ValueError(f"'{as_text(value)[:40]}' is not a number") from None
@@ -153,7 +153,7 @@ class Formula:
             self._template = _sandbox.from_string(nodes.Template([tree]).set_environment(_sandbox))  # type: ignore[arg-type]
         except TemplateSyntaxError as error:
             raise ValueError(re.sub("'?end of template'?", "end", str(error.message))) from None
-        except (RecursionError, SyntaxError, MemoryError):
+        except RecursionError, SyntaxError, MemoryError:
             raise ValueError("the expression nests too deeply or repeats an argument") from None
 
     def __call__(self, slots: Sequence[Any], budget: cost.Budget) -> Any:

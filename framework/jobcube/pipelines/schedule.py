@@ -38,7 +38,7 @@ def _zone(node: Any) -> str:
 
     try:
         return ZoneInfo(str(node)).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError(f"'{node}' is not a time zone like Asia/Taipei or UTC") from None
 
 

@@ -204,7 +204,7 @@ class StepReader:
                 given[key] = self._command(node, values)
         return given
 
-    def _command(self, node: str, values: dict[str, Field]) -> "_Command":
+    def _command(self, node: str, values: dict[str, Field]) -> _Command:
         command = Interpolated(node, self.findings.add)
         variables = tuple(f"{VALUE_VARIABLE}{len(values) + n + 1}" for n in range(len(command.fields)))
         values.update(zip(variables, command.fields, strict=True))

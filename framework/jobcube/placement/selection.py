@@ -57,7 +57,7 @@ def _holds(rule: Expression, value: str | None) -> bool:
     if rule.operator in ("Gt", "Lt"):
         try:
             difference = int(value or "") - int(rule.values[0])
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             return False
         return difference > 0 if rule.operator == "Gt" else difference < 0
     return {

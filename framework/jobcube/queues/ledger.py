@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -18,7 +17,6 @@ from jobcube.queues.store import Row, Stale, Store
 
 BATCH = 200  # Entries per kind of change in one transaction. A long one would lose every race.
 ALL = 2**31
-T = TypeVar("T")
 
 _encode = msgspec.json.encode
 _decode_entry = msgspec.json.Decoder(Entry).decode
@@ -216,7 +214,7 @@ def _row(entry: Entry, data: bytes) -> Row:
     return Row(ticket.id, entry.shelf, entry.order, data, entry.lists, _encode(label))
 
 
-def transact(store: Store, work: Callable[[Ledger], T], write: bool = True) -> T:
+def transact[T](store: Store, work: Callable[[Ledger], T], write: bool = True) -> T:
     """Run `work` again and again until nobody else has committed meanwhile."""
     conflicts = 0
     while True:

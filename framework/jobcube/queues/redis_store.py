@@ -51,7 +51,7 @@ class RedisStore:
         try:
             self._connection_class, self._options = _connection_settings(url)
             self._connection: Any = self._connection_class(**self._options)
-        except (ValueError, TypeError, redis.RedisError):
+        except ValueError, TypeError, redis.RedisError:
             # The library's own message can quote the password.
             raise InvalidInput(
                 "the setting 'redis' is not a URL like redis://:PASSWORD@HOST:6379/0 (rediss:// for TLS); "

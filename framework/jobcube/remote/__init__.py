@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 
 def find_server(
-    url: str | None, config_file: str | None, load_config: "Callable[[], Config]"
-) -> "Connection | None":
+    url: str | None, config_file: str | None, load_config: Callable[[], Config]
+) -> Connection | None:
     """The one given, else $JOBCUBE_SERVER, else the configured one. `none` means this machine."""
     url = url or os.environ.get("JOBCUBE_SERVER")
     # Parsing the settings takes longer than the rest of `status`, so first see whether they could name one.
@@ -32,8 +32,8 @@ def find_server(
 
 
 def open_runs(
-    server: "Connection | None", load_config: "Callable[[], Config]", backend: str | None = None
-) -> "Runs | RemoteRuns":
+    server: Connection | None, load_config: Callable[[], Config], backend: str | None = None
+) -> Runs | RemoteRuns:
     if server:
         from jobcube.remote.runs import RemoteRuns
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import msgspec
 
 from jobcube.errors import Conflict, Forbidden, InUse, InvalidInput, JobcubeError, NotFound, Problem
 
-Reply = TypeVar("Reply")
 _REFUSALS = {401: Forbidden, 403: Forbidden, 404: NotFound, 409: Conflict, 423: InUse}
 
 
@@ -41,7 +40,7 @@ class Connection:
         except httpx.InvalidURL as error:
             raise InvalidInput(f"the server '{url}' is not a URL: {error}") from error
 
-    def call(self, method: str, path: str, returns: type[Reply], **options: Any) -> Reply:
+    def call[Reply](self, method: str, path: str, returns: type[Reply], **options: Any) -> Reply:
         with self.stream(method, path, **options) as response:
             try:
                 return msgspec.json.decode(response.read(), type=returns)

@@ -37,7 +37,7 @@ class _Page(msgspec.Struct):
 
 class RemoteRuns:
     def __init__(
-        self, server: Connection, home: Path, load_config: "Callable[[], Config]", backend: str | None
+        self, server: Connection, home: Path, load_config: Callable[[], Config], backend: str | None
     ) -> None:
         self._server, self._home, self._load_config, self._backend = server, home, load_config, backend
 
@@ -72,7 +72,7 @@ class RemoteRuns:
 
     def submit(
         self,
-        source: "Source",
+        source: Source,
         params: Mapping[str, Any],
         options: Options,
         *,
@@ -100,7 +100,7 @@ class RemoteRuns:
         )
 
     def post(
-        self, path: str, origin: "Origin | None", params: Mapping[str, Any], **fields: Any
+        self, path: str, origin: Origin | None, params: Mapping[str, Any], **fields: Any
     ) -> dict[str, Any]:
         """Send a form, with a pipeline and all that it needs."""
         try:
@@ -112,7 +112,7 @@ class RemoteRuns:
             return self._server.call("POST", path, dict, data=data, files=parts)
 
     @contextmanager
-    def _parts(self, origin: "Origin | None") -> Iterator[dict[str, Any] | None]:
+    def _parts(self, origin: Origin | None) -> Iterator[dict[str, Any] | None]:
         if not origin:
             yield None
             return
@@ -125,7 +125,7 @@ class RemoteRuns:
         """Kept here, since a server must never choose which of this machine's files are sent to it."""
         return self._home / "submitted" / segment(run)
 
-    def _current_origin(self, run: str) -> "Origin":
+    def _current_origin(self, run: str) -> Origin:
         from jobcube.remote.packing import Origin, origin_of
 
         if not self._origin_file(run).exists():

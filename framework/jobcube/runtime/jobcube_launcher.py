@@ -14,11 +14,11 @@ import os
 import re
 import sys
 import time
-from typing import Any, Dict, Mapping, NamedTuple, Optional  # noqa: UP035
+from typing import Any, Dict, Mapping, NamedTuple, Optional
 
 __all__ = ["Resources", "Submission", "Task", "limit_threads", "task"]
 
-Values = Dict[str, Any]  # noqa: UP006
+Values = Dict[str, Any]
 
 
 class Resources(NamedTuple):
@@ -72,7 +72,7 @@ class Submission:
     def url(self, folder: str, name: str) -> str:
         return f"s3://{self.bucket}/submissions/{self.user}/{self.timestamp}_{folder}/{name}"
 
-    def post(self, status: str, result: Optional[str] = None, error: Optional[str] = None) -> bool:  # noqa: UP045
+    def post(self, status: str, result: Optional[str] = None, error: Optional[str] = None) -> bool:
         """False if there is no receiver. Raises OSError once the retries are used up."""
         if not self.callback:
             return False
@@ -201,7 +201,7 @@ def _command_line_args() -> Values:
     return args
 
 
-def _schema() -> Optional[Values]:  # noqa: UP045
+def _schema() -> Optional[Values]:
     """The JSON Schema beside the launcher, if there is one."""
     try:
         with open(os.path.join(os.path.dirname(sys.argv[0]), "schema.json"), "rb") as file:

@@ -125,7 +125,7 @@ class Scheduler:
             await self._admission.close()
 
     @cached_property
-    def _admission(self) -> "Admission":
+    def _admission(self) -> Admission:
         from jobcube.scheduling.admission import Admission
 
         return Admission(self._files, self._config or self._files, self._run, self._backend)

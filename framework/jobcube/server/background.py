@@ -5,11 +5,10 @@ import logging
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 THREADS = 128  # With asyncio's few, some large copies would make all other runs wait.
 log = logging.getLogger(__name__)
-Result = TypeVar("Result")
 
 
 class Background:
@@ -28,7 +27,7 @@ class Background:
         self._loop.call_soon_threadsafe(self._stopping.set)
         self._thread.join()
 
-    def spawn(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+    def spawn[Result](self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
         """Call this from any thread, even before `start`."""
         task = asyncio.run_coroutine_threadsafe(work, self._loop)
         self._tasks.add(task)
@@ -45,7 +44,7 @@ class Background:
             loop.run(self._stopping.wait())
 
 
-async def to_thread_uncancelled(work: Callable[[], Result]) -> Result:
+async def to_thread_uncancelled[Result](work: Callable[[], Result]) -> Result:
     """A cancel waits for the work, which may use what the caller is about to close."""
     done = asyncio.get_running_loop().run_in_executor(None, work)
     try:

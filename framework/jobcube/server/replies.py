@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -14,7 +14,6 @@ from starlette.exceptions import HTTPException
 from jobcube.errors import Conflict, Forbidden, InUse, InvalidInput, JobcubeError, NotFound, Problem
 from jobcube.server.uploads import TooLarge
 
-Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 SCHEMAS: dict[str, Any] = {}  # Of the Structs that replies hold, by name.
 _STATUS = {InUse: 423, NotFound: 404, Conflict: 409, Forbidden: 403, TooLarge: 413}
 _FIELD = re.compile(r"(?:^|requires the |has no )(argument|param) '([^']+)'|^resources\.(cpu|memory|gpu)\b")
@@ -95,7 +94,7 @@ class Routes:
     def __init__(self, tag: str) -> None:
         self.router = APIRouter(tags=[tag], responses={"4XX": {"description": "Refused", **_content(Error)}})
 
-    def __call__(
+    def __call__[Endpoint: Callable[..., Any]](
         self, method: str, path: str, status: int = 200, *, media: str | None = None, returns: Any = None
     ) -> Callable[[Endpoint], Endpoint]:
         def register(endpoint: Endpoint) -> Endpoint:

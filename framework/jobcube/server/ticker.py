@@ -50,7 +50,7 @@ async def keep_time(carrier: Carrier, wake: int) -> None:
                 earliest = min(earliest, turn.result())
             turns[entry.id] = turn
         with suppress(TimeoutError):
-            async with asyncio.timeout(earliest - now):  # In Python 3.11, `wait_for` can swallow a cancel.
+            async with asyncio.timeout(earliest - now):
                 await changed.wait()
 
 

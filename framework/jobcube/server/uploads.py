@@ -80,7 +80,7 @@ class Upload:
                 os.makedirs(path, exist_ok=True)
             else:
                 self._write(path, content, 0o755 if executable else 0o644)
-        except (FileExistsError, NotADirectoryError, IsADirectoryError):
+        except FileExistsError, NotADirectoryError, IsADirectoryError:
             raise InvalidInput(f"{name!r} clashes with another name in the upload") from None
         except OSError as error:
             raise JobcubeError(f"the server cannot store the upload: {error.strerror}") from error

@@ -6,11 +6,10 @@ and cannot be stopped. So once `enforce` has been called, such checks are made i
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 CPU_SECONDS = 0.5
 _COSTLY = ("'pattern", "'$ref'", "'$dynamicRef'", "'uniqueItems'", "'unevaluated")
-Result = TypeVar("Result")
 _idle: list[Any] | None = None  # Workers. None while no limit is enforced.
 
 
@@ -23,7 +22,7 @@ def enforce() -> None:
     _idle = []
 
 
-def bounded(schema: Any, check: Callable[..., Result], *arguments: Any) -> Result:
+def bounded[Result](schema: Any, check: Callable[..., Result], *arguments: Any) -> Result:
     """`check(*arguments)`, which applies this schema."""
     if _idle is None or not any(map(repr(schema).__contains__, _COSTLY)):
         return check(*arguments)
@@ -41,7 +40,7 @@ def bounded(schema: Any, check: Callable[..., Result], *arguments: Any) -> Resul
         worker.stdin.write(pickle.dumps((check, arguments)))
         worker.stdin.flush()
         result: Result | Exception = pickle.load(worker.stdout)
-    except (EOFError, BrokenPipeError):
+    except EOFError, BrokenPipeError:
         worker.communicate()
         raise TooCostly(
             f"checking it takes over {CPU_SECONDS} s; simplify the schema's pattern or $ref"

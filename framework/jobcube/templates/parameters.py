@@ -67,6 +67,6 @@ def _node_at(node: Any, path: tuple[str | int, ...]) -> Any:
     for key in path:
         try:
             node = node[key]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             break
     return node

@@ -106,7 +106,7 @@ def lookup(reference: str, root: Schema) -> Any:
 
     try:
         return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(reference).contents
-    except (Unresolvable, ValueError, TypeError):
+    except Unresolvable, ValueError, TypeError:
         return None
 
 

@@ -144,7 +144,7 @@ def _from_text(text: str, schema: Schema) -> Any:
         return [item.strip() for item in text.translate(to_commas).split(",") if item.strip()]
     try:
         return json.loads(text, parse_float=Text, parse_constant=str)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         if text.lstrip().startswith(("[", "{")):
             raise ValueError(f"{scalars.describe(text)} is not valid JSON") from None
         return text

@@ -107,7 +107,7 @@ class Client:
 
     async def watch(
         self, resource: Resource, *, labels: str = "", fields: str = "", namespace: str | None = None
-    ) -> AsyncGenerator[Change, None]:
+    ) -> AsyncGenerator[Change]:
         """Every object as ADDED, one SYNCED, then each change, for ever and through any outage.
 
         When the server has forgotten our place, the objects are listed again. One that vanished meanwhile
@@ -167,7 +167,7 @@ class Client:
                             version = event["object"]["metadata"]["resourceVersion"]
                             if event["type"] != "BOOKMARK":
                                 yield event["type"], event["object"]
-            except (aiohttp.ClientError, OSError, msgspec.DecodeError):
+            except aiohttp.ClientError, OSError, msgspec.DecodeError:
                 pass
             except ApiError as error:
                 await asyncio.sleep(not_before - clock() if error.status == 410 else _REFUSED_SECONDS)

@@ -5,7 +5,7 @@ import random
 import time
 from asyncio.sslproto import SSLProtocol
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -16,7 +16,6 @@ from jobcube.errors import InvalidInput, needs_extra
 if TYPE_CHECKING:
     import aiohttp
 
-T = TypeVar("T")
 
 CONNECT_SECONDS = 5.0
 REPLY_SECONDS = 35.0  # An admission webhook may take 30.
@@ -41,7 +40,7 @@ class Connection:
         self._session: aiohttp.ClientSession | None = None
         self._answered = False
 
-    async def retrying(self, action: Callable[[], Awaitable[T]], patience: float) -> T:
+    async def retrying[T](self, action: Callable[[], Awaitable[T]], patience: float) -> T:
         """Repeat `action` while it fails in a way that may pass, for up to `patience` seconds."""
         with needs_extra("kubernetes"):
             import aiohttp
@@ -79,7 +78,7 @@ class Connection:
 
     async def open(
         self, method: str, path: str, query: dict[str, str], *, silence: float | None = None, **options: Any
-    ) -> "aiohttp.ClientResponse":
+    ) -> aiohttp.ClientResponse:
         """One try. The reply may be silent for `silence` seconds at a time, and the caller releases it."""
         import aiohttp
 
@@ -97,7 +96,7 @@ class Connection:
             self._renew_at = 0
         raise refusal
 
-    async def socket(self, path: str, query: list[tuple[str, str]]) -> "aiohttp.ClientWebSocketResponse":
+    async def socket(self, path: str, query: list[tuple[str, str]]) -> aiohttp.ClientWebSocketResponse:
         """The channels of a command that runs in a container."""
         import aiohttp
 
@@ -117,7 +116,7 @@ class Connection:
             await self._session.close()
             self._session = None
 
-    async def _prepare(self, path: str) -> tuple["aiohttp.ClientSession", str, dict[str, Any]]:
+    async def _prepare(self, path: str) -> tuple[aiohttp.ClientSession, str, dict[str, Any]]:
         import aiohttp
 
         async with self._renewing:
@@ -148,7 +147,7 @@ def _may_pass(error: ApiError) -> bool:
     return passing and "denied the request" not in str(error)  # A webhook may give its verdict any status.
 
 
-async def _refusal(response: "aiohttp.ClientResponse") -> ApiError:
+async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
     async with response:
         body = await response.read()
     try:

@@ -48,7 +48,7 @@ def load(context: str | None) -> Credentials:
         else:
             config.load_kube_config(_kubeconfig(), context, found)
         tls = ssl.create_default_context(cafile=found.ssl_ca_cert)
-        # Python 3.13 made this the default, and the authorities of many clusters do not pass it.
+        # The authorities of many clusters do not pass this default.
         tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if not found.verify_ssl:
             tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Coroutine, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from jobcube.backends import group
 from jobcube.backends.base import Observer
@@ -12,8 +12,6 @@ from jobcube.backends.kubernetes import cleanup, labels
 from jobcube.backends.kubernetes.api import JOBS, PODS, ApiError, Object, Resource, resource_of
 from jobcube.backends.kubernetes.replicas import STOPPED, Parts, ReplicaFollower
 from jobcube.workload import Attempt, Ending, Outcome
-
-T = TypeVar("T")
 
 # After success, replicas that do not decide get this long from the last start to end by themselves.
 _BYSTANDER_SECONDS = 5
@@ -64,7 +62,7 @@ class Follower:
         for resource in resources:
             await self._parts.watches.ready(resource)
 
-    async def while_showing(self, work: Coroutine[Any, Any, T]) -> T:
+    async def while_showing[T](self, work: Coroutine[Any, Any, T]) -> T:
         """Do work that comes before `follow`, with any outage that holds it up as the step's reason."""
 
         async def show_outages() -> None:

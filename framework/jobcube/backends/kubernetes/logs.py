@@ -73,7 +73,7 @@ class PodLog:
             if not self.whole and not self._closing:
                 await asyncio.sleep(delay)
 
-    async def settle(self, following: "asyncio.Task[None]", seconds: float) -> None:
+    async def settle(self, following: asyncio.Task[None], seconds: float) -> None:
         """Let a stream that is open run to its end, which may be all there is of a deleted pod's log."""
         self._closing = True
         size = -1

@@ -74,7 +74,7 @@ async def execute(
         raise CommandFailed(errors.decode(errors="replace").strip() or result.get("message", ""), code)
 
 
-async def _send(socket: "aiohttp.ClientWebSocketResponse", source: IO[bytes]) -> None:
+async def _send(socket: aiohttp.ClientWebSocketResponse, source: IO[bytes]) -> None:
     with suppress(ConnectionError):  # The reader notices too, and knows whether the command had ended.
         while chunk := source.read(256 * 1024):
             await socket.send_bytes(_STDIN + chunk)

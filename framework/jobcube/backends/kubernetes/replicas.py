@@ -276,7 +276,7 @@ class ReplicaFollower:
         if said in _WAITS and self._pod:
             try:
                 await self._parts.workspace.supply(said.removeprefix("needs "), self._pod)
-            except (Cut, Unreachable):
+            except Cut, Unreachable:
                 raise  # The log is opened again, and asks again.
             except JobcubeError as error:
                 self._end_with(Outcome(Ending.REFUSED, f"{_WAITS[said]} failed: {error}"))

@@ -41,7 +41,7 @@ class Report(Struct, frozen=True):
 def from_base64(text: str | bytes) -> bytes | None:
     try:
         return base64.b64decode(text)
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         return None
 
 

@@ -7,6 +7,7 @@ import tarfile
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import batched
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal
 
@@ -92,8 +93,8 @@ class Workspace:
             return
         # The kubelet would make a folder for a run that has none, in order to mount it.
         async with (self._helper.pod if self._used.exists() else self._helper.remover)(image) as pod:
-            for start in range(0, len(entries), 50):
-                await self._call(pod, self._in_helper, ["drop", *entries[start : start + 50]])
+            for batch in batched(entries, 50, strict=False):
+                await self._call(pod, self._in_helper, ["drop", *batch])
 
     async def delete(self, image: str | None) -> None:
         if self._pods.volume and self._used.exists():

@@ -65,7 +65,7 @@ def _inherited() -> dict[str, str]:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def mistakes(task: Task) -> Iterator[str]:

@@ -116,13 +116,14 @@ def download(workspace: Path, path: str, target: Path) -> None:
     def fetch(source: Path, destination: Path, ancestors: tuple[Path, ...]) -> None:
         if source.is_symlink():
             source = Path(os.path.realpath(source))
-            if not source.is_relative_to(root) or source in ancestors:
+            if not source.is_relative_to(root) or source in ancestors or not source.exists():
                 return
-        if source.is_dir():
+        mode = source.stat().st_mode  # `is_file` would pass over one that may not be looked at.
+        if stat.S_ISDIR(mode):
             destination.mkdir(parents=True, exist_ok=True)
             for name in os.listdir(source):
                 fetch(source / name, destination / name, (*ancestors, source))
-        elif source.is_file():
+        elif stat.S_ISREG(mode):
             destination.unlink(missing_ok=True)
             shutil.copy2(source, destination)
 

@@ -1,7 +1,7 @@
 """What several endpoints share, most of it asked for by annotation."""
 
 from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Path, Request
@@ -13,7 +13,6 @@ from jobcube.server.tokens import Caller
 from jobcube.store.records import RunRecord
 
 SLOW_CALLS_PER_USER = 2
-Result = TypeVar("Result")
 
 
 class Deleted(Struct):
@@ -51,7 +50,7 @@ Administrator = Annotated[Caller, Depends(_administrator)]
 Run = Annotated[RunRecord, Depends(_run)]
 
 
-async def slowly(request: Request, work: Callable[[], Result]) -> Result:
+async def slowly[Result](request: Request, work: Callable[[], Result]) -> Result:
     """In threads of the user's own, so that one user's heavy calls leave room for everyone else's."""
     limiters: dict[str, CapacityLimiter] = request.app.state.limiters
     limiter = limiters.setdefault(request.state.caller.user, CapacityLimiter(SLOW_CALLS_PER_USER))

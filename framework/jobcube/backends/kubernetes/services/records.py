@@ -22,7 +22,7 @@ def record_of(item: Object) -> Service | None:
     """Knative copies annotations to objects that it makes, and anyone can write one."""
     try:
         record = msgspec.json.decode(item["metadata"]["annotations"][_RECORD], type=Service)
-    except (KeyError, msgspec.DecodeError):
+    except KeyError, msgspec.DecodeError:
         return None
     return record if record.name == item["metadata"]["name"] and record.versions else None
 

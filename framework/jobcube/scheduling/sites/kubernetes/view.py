@@ -36,7 +36,7 @@ def holder_of(item: Item) -> tuple[Attempt | None, Slot | None]:
     try:
         attempt = msgspec.json.decode(item.metadata.annotations[labels.HOLDER], type=Attempt)
         return attempt, read_slot(attempt.placement.slot)
-    except (KeyError, msgspec.DecodeError):
+    except KeyError, msgspec.DecodeError:
         return None, None
 
 
