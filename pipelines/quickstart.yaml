@@ -18,6 +18,6 @@ steps:
     args: {data: "{{ steps.prepare.dir }}/data.npz", model: "{{ item }}"}
   best:
     when: "{{ steps.train.outputs.accuracy | max >= params.min_accuracy }}"
-    image: python:3.14-slim
+    image: python:3.12-slim
     run: python pick_best.py {{ steps.train.results }}
     outputs: {model: string, accuracy: number}

@@ -100,7 +100,7 @@ def test_a_template_beside_the_pipeline_gets_its_arguments_size_and_secret(lab, 
     write(
         "job-template/inspect/template.yaml",
         {
-            "image": "python:3.14-slim",
+            "image": "python:3.12-slim",
             "env": {"TASK_RESOURCE_CPU": 0.5, "TASK_RESOURCE_MEMORY": "1G"},
             "outputs": {"seen": "object"},
         },

@@ -25,7 +25,7 @@ def test_it_keeps_the_best_of_its_models(jobcube):
 
 
 def test_both_backends_give_equal_results(jobcube, namespace):
-    namespace.configure(images={"python:3.14-slim": SCIENCE})
+    namespace.configure(images={"python:3.12-slim": SCIENCE})
 
     on_cluster = jobcube.json("run", QUICKSTART, "--backend", "kubernetes")
 

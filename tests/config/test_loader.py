@@ -97,7 +97,7 @@ def test_an_image_is_rewritten_by_its_name_or_its_longest_prefix():
         "hub.example.org/c:1": "hub.example.org/c:1",
         "own.example/d:1": "own.example/copies/d:1",
         "own.example/copies/d:1": "own.example/copies/d:1",
-        None: "python:3.14-slim",
+        None: "python:3.12-slim",
     }
     config = load_config(write("settings.yaml", {"images": images}))
     assert {written: config.image_for(written) for written in pulled} == pulled

@@ -22,7 +22,8 @@ def test_the_backend_passes_with_kubernetes_35(tmp_path):
     if not KUBECONFIG:
         pytest.skip("no cluster")
     [package] = installed("kubeflow").glob("lib/*/site-packages/kubernetes")
-    (tmp_path / "kubernetes").symlink_to(package)
+    for name in ("kubernetes", "six.py"):  # The newest no longer brings six.
+        (tmp_path / name).symlink_to(package.with_name(name))
     env = os.environ | {"PYTHONPATH": str(tmp_path), "CI": "true"}
 
     def python(*words):

@@ -69,7 +69,7 @@ def release(namespace, images, minio, tmp_path):
         "rbac": {"readAllPods": True},
         "gpu": {"types": [{"type": V100, "queue": "gpu-queue-v100", "node_selector": selector}]},
         "settings": {
-            "images": {"python:3.14-slim": SCIENCE},
+            "images": {"python:3.12-slim": SCIENCE},
             "queues": {"gpu-queue-v100": {"redis_key": "task_queue_v100"}},
             "storage": {"bucket": (bucket := minio.bucket()), "endpoint": minio.endpoint, "secret": "s3"},
             "serve": {"policy": {"default_cpu": "500m"}},

@@ -15,8 +15,8 @@ def test_data_from_storage_becomes_a_prediction_over_http(cluster, jobcube, mini
     minio.fs.put_file(REPO / "pipelines/serving/points.csv", f"{bucket}/points.csv")
     namespace.secret("s3", **minio.credentials)
     namespace.configure(
-        default_image="python:3.14-slim",
-        images={"python:3.14-slim": SCIENCE},
+        default_image="python:3.12-slim",
+        images={"python:3.12-slim": SCIENCE},
         storage={"bucket": bucket, "endpoint": minio.endpoint, "secret": "s3"},
         callback={"url": receiver.url},
         kubernetes={"training": "indexed", "start_grace": 20},

@@ -55,7 +55,7 @@ class Namespace:
         self.settings = {
             "backend": "kubernetes",
             "default_image": BUSYBOX,
-            "images": {"python:3.14-slim": PYTHON},
+            "images": {"python:3.12-slim": PYTHON},
             "kubernetes": {"namespace": self.name, "workspace": "work(pvc)"},
         }
         self.env = {"KUBECONFIG": KUBECONFIG, "JOBCUBE_CONFIG": str(self.config_file)}

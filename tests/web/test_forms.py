@@ -161,7 +161,7 @@ def test_a_user_runs_a_notebook_on_a_gpu_from_one_page(site, namespace):
         "T4": {"enabled": False},
     }
     settings = {
-        "images": {"python:3.14-slim": SCIENCE},
+        "images": {"python:3.12-slim": SCIENCE},
         "serve": {"policy": {"registries": ["docker.io", "localhost"]}},
     }
     page = site.start(gpu_types=types, **namespace.settings | settings).sign_in(site.server.token("student"))

@@ -17,7 +17,7 @@ from jobcube.documents import about
 class Config(Struct, frozen=True, kw_only=True):
     backend: Annotated[BackendName, about("Where steps run.")] = "local"
     template_paths: Annotated[tuple[str, ...], about("More folders of templates.")] = ()
-    default_image: Annotated[str, about("For steps that name no image.")] = "python:3.14-slim"
+    default_image: Annotated[str, about("For steps that name no image.")] = "python:3.12-slim"
     images: Annotated[dict[str, str], about("Rewrites, by name or by a prefix that ends in /.")] = {}
     stop_grace: Annotated[Duration, about("The time from TERM to KILL.")] = 10.0
     kubernetes: KubernetesSettings = KubernetesSettings()

@@ -13,7 +13,7 @@ from jobcube.templates.validation import Schema
 _SETTINGS = """\
 description: Say here what {name} does
 kind: {kind}
-image: python:3.14-slim
+image: python:3.12-slim
 # The size of a step that names none.
 env: {{TASK_RESOURCE_CPU: 1, TASK_RESOURCE_MEMORY: 512Mi, TASK_RESOURCE_GPU: 0}}
 # Python packages that launcher.py imports.
@@ -25,7 +25,7 @@ examples: [{{message: hello}}]
 
 _DOCKERFILE = """\
 # A self-contained image, built by `jobcube template build {name}`. Steps run without it.
-ARG BASE_IMAGE=python:3.14-slim
+ARG BASE_IMAGE=python:3.12-slim
 FROM ${{BASE_IMAGE}}
 COPY --from=jobcube framework/jobcube/runtime/jobcube_launcher.py /opt/jobcube/
 ENV PYTHONPATH=/opt/jobcube

@@ -1,5 +1,5 @@
 description: Train a scikit-learn classifier and measure its accuracy
-image: python:3.14-slim
+image: python:3.12-slim
 # Small on purpose, to fit on any cluster, so no better size is suggested.
 env: {TASK_RESOURCE_CPU: 0.25, TASK_RESOURCE_MEMORY: 1G, NO_RESOURCE_CHECK: "true"}
 requires: [scikit-learn]

@@ -6,7 +6,7 @@ from kfp import dsl, local
 local.init(runner=local.SubprocessRunner(use_venv=False))
 
 
-@dsl.component(base_image="python:3.14-slim", install_kfp_package=False)
+@dsl.component(base_image="python:3.12-slim", install_kfp_package=False)
 def shell(command: str):
     import subprocess
 
