@@ -1,3 +1,5 @@
+import multiprocessing
+
 import luigi
 import work
 
@@ -17,6 +19,7 @@ class Step(luigi.Task):
 
 
 if __name__ == "__main__":
+    multiprocessing.set_start_method("fork")  # With the default, forkserver, each task imports Luigi again.
     steps = [Step(number) for number in range(work.SIZE)]
     wanted = steps[-1:] if work.SHAPE == "chain" else steps
     assert luigi.build(wanted, workers=work.AT_ONCE, local_scheduler=True)
