@@ -66,6 +66,7 @@ class Process:
     def let_go(self) -> None:
         if self._pipe:
             self._pipe.close()
+            self._pipe = None  # It refers back to this, and the command line seldom looks for cycles.
 
     def stop(self) -> None:
         if self._stopping:
