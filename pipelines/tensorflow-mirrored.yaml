@@ -1,5 +1,5 @@
 # Trains one network on three workers with MultiWorkerMirroredStrategy. Locally it needs
-# `pip install tensorflow`.
+# Python 3.14 and `pip install tensorflow 'numpy<2.6'`.
 name: tensorflow-mirrored
 params:
   epochs: 30
