@@ -9,7 +9,7 @@ POSIX_SCRIPTS := $(shell find framework job-template images pipelines -name '*.s
 # Without bytecode, each of the suite's many processes would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-gpu lint lint-python lint-shell install soak bench
+.PHONY: demo test lint lint-python lint-shell install soak bench
 
 demo: .venv/demo.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" jobcube run pipelines/quickstart.yaml
@@ -39,9 +39,6 @@ endif
 
 install: .venv/dev.installed
 	tests/install
-
-test-gpu: .venv/dev.installed
-	$(BIN)/pytest -m gpu
 
 soak: install
 	tests/cluster/with-cluster $(BIN)/pytest -m soak --timeout 0
