@@ -6,8 +6,9 @@ may do the copying at first. It then shuts the wrapper's socket, as its death wo
 
 import asyncio
 import os
-from collections.abc import Callable
 from contextlib import suppress
+
+from jobcube.backends.local.children import Child
 
 # With splice, each byte is in the pipe or in the log, whenever the runner is killed.
 CAN_TEND = hasattr(os, "splice")
@@ -16,16 +17,17 @@ _PIPE_BYTES = 64 * 1024
 
 
 class LogPipe:
-    """The caller closes `writer`. In the end `hand_over` is told whether all has been copied."""
+    """The caller closes `writer`, and sets `wrapper`, which is told in the end whether all was copied."""
 
-    def __init__(self, log: str, hand_over: Callable[[bool], None]) -> None:
+    def __init__(self, log: str) -> None:
         self._log = os.open(log, os.O_WRONLY | os.O_CREAT, 0o600)  # splice refuses O_APPEND.
         try:
             self._reader, self.writer = os.pipe()
         except OSError:
             os.close(self._log)
             raise
-        self._hand_over, self._loop = hand_over, asyncio.get_running_loop()
+        self.wrapper: Child | None = None
+        self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._reader, self._copy)
         self._deadline: asyncio.TimerHandle | None = self._loop.call_later(TENDING_SECONDS, self.close)
 
@@ -35,7 +37,8 @@ class LogPipe:
             self._deadline.cancel()
             self._deadline = None
             self._loop.remove_reader(self._reader)
-            self._hand_over(all_copied)
+            if self.wrapper:
+                self.wrapper.hand_over_log(all_copied)
             os.close(self._reader)
             os.close(self._log)
 

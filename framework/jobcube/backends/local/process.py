@@ -55,18 +55,19 @@ class Process:
             wrappers.callback(os.close, lock)
             fcntl.flock(lock, fcntl.LOCK_EX)
             if tended:
-                self._pipe = LogPipe(self._log, self._hand_over_log)
+                self._pipe = LogPipe(self._log)
                 stderr = self._pipe.writer
             else:
                 stderr = os.open(self._log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             wrappers.callback(os.close, stderr)
             self._started = time.time()
             self._child = Child(command, env, lock, stderr)
+        if self._pipe:
+            self._pipe.wrapper = self._child
 
     def let_go(self) -> None:
         if self._pipe:
             self._pipe.close()
-            self._pipe = None  # It refers back to this, and the command line seldom looks for cycles.
 
     def stop(self) -> None:
         if self._stopping:
@@ -109,10 +110,6 @@ class Process:
         for path in (self._outputs, self._fifo, self._status + ".failed", self._status):
             with suppress(FileNotFoundError):
                 os.unlink(path)
-
-    def _hand_over_log(self, all_copied: bool) -> None:
-        if self._child:
-            self._child.hand_over_log(all_copied)
 
     def _judge(self, record: Record, timeout: float | None) -> Outcome:
         if self._stopping and record.ending in ("term", None):
